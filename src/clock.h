@@ -5,7 +5,14 @@
 #ifndef OUTBOX_CLOCK_H
 #define OUTBOX_CLOCK_H
 
-#include "scheduler/types.h"
+#include "datatype/timestamp.h"
+
+/* Microseconds on the scale of a TimestampTz. */
+typedef int64 Instant;
+
+#define NEVER PG_INT64_MAX
+#define MILLISECONDS(n) (1000 * (int64) (n))
+#define SECONDS(n) (USECS_PER_SEC * (int64) (n))
 
 extern Instant clock_now(void);
 extern bool clock_has_stepped(void);

@@ -80,6 +80,16 @@
 #define index_insert_cleanup(index, info) ((void) 0)
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#include "common/int.h"
+#else
+static inline int
+pg_cmp_s64(int64 a, int64 b)
+{
+	return (a > b) - (a < b);
+}
+#endif
+
 #if PG_VERSION_NUM >= 180000
 #define index_scan_begin(heap, index, snapshot, nkeys) \
 	index_beginscan(heap, index, snapshot, NULL, nkeys, 0)

@@ -8,17 +8,11 @@
 #include "rangeset.h"
 
 void
-rangeset_init(RangeSet *set, MemoryContext context)
-{
-	*set = (RangeSet){.context = context};
-}
-
-void
 rangeset_clear(RangeSet *set)
 {
 	if (set->spans)
 		pfree(set->spans);
-	rangeset_init(set, set->context);
+	*set = rangeset_in(set->context);
 }
 
 /* The index of the first span that ends at or after number. */
@@ -129,12 +123,9 @@ rangeset_union(RangeSet *set, const RangeSet *other)
 	rangeset_union_below(set, other, SEQUENCE_END);
 }
 
-void
-rangeset_subtract(RangeSet *set, const RangeSet *other)
+static void
+add_difference(RangeSet *result, const RangeSet *set, const RangeSet *other)
 {
-	RangeSet rest;
-
-	rangeset_init(&rest, set->context);
 	for (int i = 0; i < set->nspans; i++)
 	{
 		Span span = set->spans[i];
@@ -142,13 +133,48 @@ rangeset_subtract(RangeSet *set, const RangeSet *other)
 		for (int j = first_reaching(other, span.lo);
 			 j < other->nspans && other->spans[j].lo < span.hi; j++)
 		{
-			rangeset_add_span(&rest, span.lo, other->spans[j].lo);
+			rangeset_add_span(result, span.lo, other->spans[j].lo);
 			span.lo = other->spans[j].hi;
 		}
-		rangeset_add_span(&rest, span.lo, span.hi);
+		rangeset_add_span(result, span.lo, span.hi);
 	}
+}
+
+void
+rangeset_subtract(RangeSet *set, const RangeSet *other)
+{
+	RangeSet rest = rangeset_in(set->context);
+
+	add_difference(&rest, set, other);
 	rangeset_clear(set);
 	*set = rest;
+}
+
+RangeSet
+rangeset_difference(const RangeSet *set, const RangeSet *other)
+{
+	RangeSet rest = rangeset_empty();
+
+	add_difference(&rest, set, other);
+	return rest;
+}
+
+RangeSet
+rangeset_complement(const RangeSet *set)
+{
+	RangeSet all = rangeset_span(0, SEQUENCE_END);
+
+	rangeset_subtract(&all, set);
+	return all;
+}
+
+RangeSet
+rangeset_span(int64 lo, int64 hi)
+{
+	RangeSet set = rangeset_empty();
+
+	rangeset_add_span(&set, lo, hi);
+	return set;
 }
 
 bool
@@ -157,4 +183,14 @@ rangeset_contains(const RangeSet *set, int64 number)
 	int i = first_reaching(set, number);
 
 	return i < set->nspans && set->spans[i].lo <= number && number < set->spans[i].hi;
+}
+
+int64
+rangeset_size(const RangeSet *set)
+{
+	int64 size = 0;
+
+	for (int i = 0; i < set->nspans; i++)
+		size += set->spans[i].hi - set->spans[i].lo;
+	return size;
 }

@@ -23,7 +23,11 @@ typedef struct RangeSet
 	MemoryContext context;
 } RangeSet;
 
-extern void rangeset_init(RangeSet *set, MemoryContext context);
+/* These make a set in the current context. */
+extern RangeSet rangeset_span(int64 lo, int64 hi);
+extern RangeSet rangeset_difference(const RangeSet *set, const RangeSet *other);
+extern RangeSet rangeset_complement(const RangeSet *set);
+
 extern void rangeset_clear(RangeSet *set);
 extern void rangeset_add_span(RangeSet *set, int64 lo, int64 hi);
 extern void rangeset_remove_below(RangeSet *set, int64 bound);
@@ -31,6 +35,20 @@ extern void rangeset_union(RangeSet *set, const RangeSet *other);
 extern void rangeset_union_below(RangeSet *set, const RangeSet *other, int64 bound);
 extern void rangeset_subtract(RangeSet *set, const RangeSet *other);
 extern bool rangeset_contains(const RangeSet *set, int64 number);
+extern int64 rangeset_size(const RangeSet *set);
+
+/* An empty set, which will grow in that context. */
+static inline RangeSet
+rangeset_in(MemoryContext context)
+{
+	return (RangeSet){.context = context};
+}
+
+static inline RangeSet
+rangeset_empty(void)
+{
+	return rangeset_in(CurrentMemoryContext);
+}
 
 static inline void
 rangeset_add(RangeSet *set, int64 number)

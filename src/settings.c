@@ -11,8 +11,6 @@
 #include "http/url.h"
 #include "settings.h"
 
-#define MEGABYTES(n) ((n) *1024 * 1024)
-
 Settings settings;
 
 static const struct config_enum_entry on_expiry_values[] = {
@@ -39,8 +37,8 @@ settings_define(void)
 							 &settings.on_expiry, ON_EXPIRY_DELETE, on_expiry_values, PGC_SIGHUP, 0,
 							 NULL, NULL, NULL);
 	DefineCustomIntVariable("outbox.max_payload_size", "Sets the largest payload, as JSON text.",
-							NULL, &settings.max_payload_size, MEGABYTES(16), 1, MEGABYTES(255),
-							PGC_SIGHUP, GUC_UNIT_BYTE, NULL, NULL, NULL);
+							NULL, &settings.max_payload_size, 16 * 1024 * 1024, 1,
+							255 * 1024 * 1024, PGC_SIGHUP, GUC_UNIT_BYTE, NULL, NULL, NULL);
 	DefineCustomStringVariable("outbox.proxy", "Sends all requests through this proxy.",
 							   "The proxy then decides which addresses can be reached.",
 							   &settings.proxy, "", PGC_SIGHUP, GUC_SUPERUSER_ONLY,

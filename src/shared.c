@@ -11,7 +11,7 @@
 #include "storage/ipc.h"
 #include "storage/shmem.h"
 
-#include "scheduler/types.h"
+#include "clock.h"
 #include "shared.h"
 
 #define MOST_DATABASES 16384

@@ -10,7 +10,6 @@
 #include "access/relation.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
-#include "executor/spi.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/array.h"
@@ -20,6 +19,8 @@
 
 #include "capture/spec.h"
 #include "emit/topic.h"
+#include "input.h"
+#include "store/triggers.h"
 
 /*
  * Triggers fire in name order.  This sorts before lower-case names, so a row's event comes before
@@ -31,12 +32,10 @@
 static Relation
 open_own_table(FunctionCallInfo fcinfo)
 {
-	Oid table;
+	input_require(!PG_ARGISNULL(0), "tbl", "Pass the table's name.");
 
-	if (PG_ARGISNULL(0))
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("tbl must not be null"),
-				errhint("Pass the table's name."));
-	table = PG_GETARG_OID(0);
+	Oid table = PG_GETARG_OID(0);
+
 	if (get_rel_name(table) == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("relation with OID %u does not exist", table));
@@ -44,22 +43,6 @@ open_own_table(FunctionCallInfo fcinfo)
 		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(table)),
 					   get_rel_name(table));
 	return relation_open(table, ShareRowExclusiveLock);
-}
-
-static char *
-qualified_name(Relation table)
-{
-	return quote_qualified_identifier(get_namespace_name(RelationGetNamespace(table)),
-									  RelationGetRelationName(table));
-}
-
-static void
-run(const char *command)
-{
-	SPI_connect();
-	if (SPI_execute(command, false, 0) != SPI_OK_UTILITY)
-		elog(ERROR, "could not run: %s", command);
-	SPI_finish();
 }
 
 static void
@@ -146,11 +129,9 @@ Datum
 outbox_capture(PG_FUNCTION_ARGS)
 {
 	Relation table = open_own_table(fcinfo);
-	List *existing = capture_triggers(table);
+	List *existing = triggers_find(table);
 	const char *name = existing != NIL ? ((Trigger *) linitial(existing))->tgname : TRIGGER_NAME;
 	CaptureSpec spec = {.all_columns = PG_ARGISNULL(2)};
-	StringInfoData command;
-	ListCell *cell;
 
 	check_table(table);
 	spec.topic =
@@ -161,18 +142,10 @@ outbox_capture(PG_FUNCTION_ARGS)
 	if (!PG_ARGISNULL(3))
 		spec.excluded = read_columns(table, PG_GETARG_ARRAYTYPE_P(3), "exclude");
 
-	initStringInfo(&command);
-	appendStringInfo(&command,
-					 "CREATE OR REPLACE TRIGGER %s AFTER INSERT OR UPDATE OR DELETE "
-					 "ON %s FOR EACH ROW EXECUTE FUNCTION outbox.capture(",
-					 quote_identifier(name), qualified_name(table));
-	foreach(cell, capture_spec_arguments(&spec))
-		appendStringInfo(&command, "%s%s", foreach_current_index(cell) > 0 ? ", " : "",
-						 quote_literal_cstr(lfirst(cell)));
-	appendStringInfoChar(&command, ')');
+	List *arguments = capture_spec_arguments(&spec);
 
 	relation_close(table, NoLock);
-	run(command.data);
+	trigger_create(PG_GETARG_OID(0), name, arguments);
 	PG_RETURN_VOID();
 }
 
@@ -182,13 +155,11 @@ Datum
 outbox_uncapture(PG_FUNCTION_ARGS)
 {
 	Relation table = open_own_table(fcinfo);
-	List *triggers = capture_triggers(table);
-	char *table_name = qualified_name(table);
+	List *triggers = triggers_find(table);
 	ListCell *cell;
 
 	relation_close(table, NoLock);
 	foreach(cell, triggers)
-		run(psprintf("DROP TRIGGER %s ON %s", quote_identifier(((Trigger *) lfirst(cell))->tgname),
-					 table_name));
+		trigger_drop(PG_GETARG_OID(0), ((Trigger *) lfirst(cell))->tgname);
 	PG_RETURN_VOID();
 }

@@ -18,6 +18,7 @@
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
+#include "clock.h"
 #include "emit/topic.h"
 #include "http/headers.h"
 #include "http/pem.h"
@@ -143,17 +144,12 @@ required_list(const Row *row, const char *name, Oid type, int limit, const char 
 	return count;
 }
 
-/* In floating point, so that an infinite or absurd interval is merely out of range. */
 static bool
-interval_within(Datum value, double max_seconds)
+interval_within(Datum value, int max_seconds)
 {
-	Interval *interval = DatumGetIntervalP(value);
-	double days = (double) interval->month * DAYS_PER_MONTH + interval->day;
-	double microseconds = days * USECS_PER_DAY + interval->time;
+	int64 length = interval_microseconds(DatumGetIntervalP(value));
 
-	/* Huge parts that cancel out would overflow the relay's integer arithmetic. */
-	return microseconds >= 1000 && microseconds <= max_seconds * USECS_PER_SEC &&
-		   abs(interval->month / MONTHS_PER_YEAR) <= 100 && abs(interval->day / 366) <= 100;
+	return length >= MILLISECONDS(1) && length <= SECONDS(max_seconds);
 }
 
 static void
@@ -275,7 +271,7 @@ check_retries(const Row *row)
 							  "{1s,30s,5min}", &steps);
 
 	for (int i = 0; i < count; i++)
-		if (!interval_within(steps[i], 365.0 * SECS_PER_DAY))
+		if (!interval_within(steps[i], 365 * SECS_PER_DAY))
 			input_refuse(errmsg("each step of retry_schedule must be from 1 millisecond to 1 year"),
 						 errhint("Write it as '{1s,30s,5min}'."));
 

@@ -16,8 +16,8 @@
 #include "http/http.h"
 #include "settings.h"
 #include "store/catalog.h"
+#include "store/endpoints.h"
 #include "store/sql.h"
-#include "store/subscriptions.h"
 
 #define TOPIC "outbox.ping"
 

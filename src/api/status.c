@@ -12,11 +12,11 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "scheduler/types.h"
+#include "clock.h"
 #include "settings.h"
 #include "shared.h"
-#include "store/sql.h"
-#include "store/survey.h"
+#include "store/tally.h"
+#include "store/unread.h"
 
 /* Relays take turns of a second, so a shorter wait is no news. */
 #define NOTABLE_WAIT SECONDS(1)
@@ -95,7 +95,7 @@ result_columns(FunctionCallInfo fcinfo)
 
 typedef struct SurveyResult
 {
-	List *tallies;
+	List *accounts;
 	Datum values[5];
 	bool nulls[5];
 } SurveyResult;
@@ -114,7 +114,7 @@ outbox_survey(PG_FUNCTION_ARGS)
 		SurveyResult *result = palloc0(sizeof(SurveyResult));
 		TransactionId open_xid;
 
-		result->tallies = survey_count(&open_xid);
+		result->accounts = tally_backlogs(&open_xid);
 		describe_transaction(open_xid, &result->values[3], &result->nulls[3]);
 		call->user_fctx = result;
 		call->tuple_desc = result_columns(fcinfo);
@@ -124,15 +124,15 @@ outbox_survey(PG_FUNCTION_ARGS)
 
 	SurveyResult *result = call->user_fctx;
 
-	if (call->call_cntr >= (uint64) list_length(result->tallies))
+	if (call->call_cntr >= (uint64) list_length(result->accounts))
 		SRF_RETURN_DONE(call);
 
-	const Tally *tally = list_nth(result->tallies, (int) call->call_cntr);
+	const Account *account = list_nth(result->accounts, (int) call->call_cntr);
 
-	result->values[0] = Int64GetDatum(tally->subscriber);
-	result->values[1] = Int64GetDatum(tally->events);
-	result->values[2] = Int64GetDatum(tally->first);
-	result->nulls[2] = tally->first == 0;
+	result->values[0] = Int64GetDatum(account->subscription.id);
+	result->values[1] = Int64GetDatum(account->events);
+	result->values[2] = Int64GetDatum(account->first);
+	result->nulls[2] = account->first == 0;
 	SRF_RETURN_NEXT(
 		call, HeapTupleGetDatum(heap_form_tuple(call->tuple_desc, result->values, result->nulls)));
 }
@@ -141,15 +141,11 @@ PG_FUNCTION_INFO_V1(outbox_first_open);
 Datum
 outbox_first_open(PG_FUNCTION_ARGS)
 {
-	RangeSet among;
+	RangeSet among = rangeset_from_datum(PG_GETARG_DATUM(1));
 	int64 sequence;
 	Datum values[3];
 	bool nulls[3] = {false};
-
-	rangeset_init(&among, CurrentMemoryContext);
-	rangeset_read(&among, PG_GETARG_DATUM(1));
-
-	TransactionId xid = survey_first_open(PG_GETARG_TEXT_PP(0), &among, &sequence);
+	TransactionId xid = unread_first_open(PG_GETARG_TEXT_PP(0), &among, &sequence);
 
 	if (!TransactionIdIsValid(xid))
 		PG_RETURN_NULL();
@@ -162,8 +158,7 @@ PG_FUNCTION_INFO_V1(outbox_still_to_come);
 Datum
 outbox_still_to_come(PG_FUNCTION_ARGS)
 {
-	RangeSet numbers;
+	RangeSet numbers = unread_still_to_come(PG_GETARG_TIMESTAMPTZ(0));
 
-	survey_still_to_come(PG_GETARG_TIMESTAMPTZ(0), &numbers);
 	return rangeset_datum(&numbers);
 }

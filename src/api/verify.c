@@ -9,6 +9,7 @@
 
 #include <openssl/crypto.h>
 
+#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
 #include "utils/timestamp.h"
@@ -105,35 +106,27 @@ PG_FUNCTION_INFO_V1(outbox_verify);
 Datum
 outbox_verify(PG_FUNCTION_ARGS)
 {
-	Signer *signer;
-	Jsonb *headers;
-	text *body;
-	const char *id;
-	const char *timestamp;
-	const char *signatures;
-	const char *bytes;
-	int length;
-	StringInfoData expected;
+	input_require(!PG_ARGISNULL(0), "secret", "Pass the secret that outbox_subscribe() returned.");
 
-	if (PG_ARGISNULL(0))
-		input_error(ERRCODE_NULL_VALUE_NOT_ALLOWED, errmsg("secret must not be null"),
-					errhint("Pass the secret that outbox_subscribe() returned."));
-	signer = signer_create(text_to_cstring(PG_GETARG_TEXT_PP(0)));
+	Signer *signer = signer_create(text_to_cstring(PG_GETARG_TEXT_PP(0)));
+
 	if (PG_ARGISNULL(1) || PG_ARGISNULL(2))
 		PG_RETURN_BOOL(false);
 
-	headers = PG_GETARG_JSONB_P(1);
-	id = find_header(headers, "webhook-id");
-	timestamp = find_header(headers, "webhook-timestamp");
-	signatures = find_header(headers, "webhook-signature");
+	Jsonb *headers = PG_GETARG_JSONB_P(1);
+	const char *id = find_header(headers, "webhook-id");
+	const char *timestamp = find_header(headers, "webhook-timestamp");
+	const char *signatures = find_header(headers, "webhook-signature");
+
 	if (id == NULL || timestamp == NULL || signatures == NULL || !is_recent(timestamp))
 		PG_RETURN_BOOL(false);
 
-	body = PG_GETARG_TEXT_PP(2);
-	bytes = VARDATA_ANY(body);
-	length = VARSIZE_ANY_EXHDR(body);
-	restore_sent_bytes(&bytes, &length);
+	const text *body = PG_GETARG_TEXT_PP(2);
+	const char *bytes = VARDATA_ANY(body);
+	int length = VARSIZE_ANY_EXHDR(body);
+	StringInfoData expected;
 
+	restore_sent_bytes(&bytes, &length);
 	initStringInfo(&expected);
 	signer_append(signer, id, timestamp, bytes, length, &expected);
 	PG_RETURN_BOOL(lists_signature(signatures, &expected));

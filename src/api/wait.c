@@ -17,21 +17,20 @@
 #include "clock.h"
 #include "shared.h"
 #include "store/survey.h"
+#include "store/unread.h"
 
 #define SHORTEST_PAUSE MILLISECONDS(2)
 #define LONGEST_PAUSE MILLISECONDS(50)
 
-static void
-find_committed(RangeSet *numbers)
+static RangeSet
+find_committed(void)
 {
-	RangeSet to_come;
-
 	PushActiveSnapshot(GetLatestSnapshot());
-	survey_still_to_come(DT_NOEND, &to_come);
+
+	RangeSet to_come = unread_still_to_come(DT_NOEND);
+
 	PopActiveSnapshot();
-	rangeset_init(numbers, CurrentMemoryContext);
-	rangeset_add_span(numbers, 0, SEQUENCE_END);
-	rangeset_subtract(numbers, &to_come);
+	return rangeset_complement(&to_come);
 }
 
 static bool
@@ -68,9 +67,8 @@ outbox_wait(PG_FUNCTION_ARGS)
 	Instant start = clock_now();
 	Instant deadline =
 		start + (PG_ARGISNULL(1) ? 0 : interval_microseconds(PG_GETARG_INTERVAL_P(1)));
-	RangeSet committed;
+	RangeSet committed = find_committed();
 
-	find_committed(&committed);
 	for (;;)
 	{
 		Instant before = clock_now();

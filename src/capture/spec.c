@@ -10,12 +10,9 @@
 #include "compat.h"
 
 #include "access/table.h"
-#include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_index.h"
-#include "catalog/pg_proc.h"
 #include "commands/trigger.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -106,22 +103,6 @@ capture_spec_rename(CaptureSpec *spec, char *old_name, char *new_name)
 		changed = true;
 	}
 	return changed;
-}
-
-List *
-capture_triggers(Relation table)
-{
-	/* Not LookupFuncName: whoever renames a column may have no rights on our schema. */
-	Oid function = GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum("capture"),
-								   PointerGetDatum(buildoidvector(NULL, 0)),
-								   ObjectIdGetDatum(get_namespace_oid("outbox", false)));
-	TriggerDesc *all = CopyTriggerDesc(table->trigdesc);
-	List *ours = NIL;
-
-	for (int i = 0; all != NULL && i < all->numtriggers; i++)
-		if (all->triggers[i].tgfoid == function)
-			ours = lappend(ours, &all->triggers[i]);
-	return ours;
 }
 
 /* The relation cache knows the primary key too, but not a deferrable one. */

@@ -21,9 +21,6 @@ extern List *capture_spec_arguments(const CaptureSpec *spec);
 extern bool capture_spec_covers(const CaptureSpec *spec, const char *column);
 extern bool capture_spec_rename(CaptureSpec *spec, char *old_name, char *new_name);
 
-/* The table's triggers that call outbox.capture(), as Trigger pointers into a copy. */
-extern List *capture_triggers(Relation table);
-
 /* The primary key's column numbers, in key order.  Raises "error_code" if there is none. */
 extern List *capture_key(Relation table, int error_code);
 

@@ -15,20 +15,13 @@
 #include "emit/payload.h"
 #include "emit/topic.h"
 #include "http/headers.h"
+#include "input.h"
 #include "shared.h"
 
 #define KEY_MAX_BYTES 255
 
 /* In a bulk load, let the relay note the open events as they come, not all at the end. */
 #define EVENTS_BETWEEN_ANNOUNCEMENTS 65536
-
-static void
-require(const void *value, const char *name, const char *hint)
-{
-	if (!value)
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("%s must not be null", name),
-				errhint("%s", hint));
-}
 
 static void
 check_text(const text *value, const char *name, int max_bytes)
@@ -42,7 +35,7 @@ check_text(const text *value, const char *name, int max_bytes)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("%s is too long", name),
 				errdetail("It has %d bytes, and the limit is %d.", length, max_bytes),
 				errhint("Use a shorter value, such as a hash of this one."));
-	text_check_sendable(VARDATA_ANY(value), length, name);
+	input_check_utf8(VARDATA_ANY(value), length, name);
 }
 
 void
@@ -50,10 +43,9 @@ emit_event(const Emission *event, pg_uuid_t *id)
 {
 	static uint32 emitted;
 
-	require(event->topic, "topic", "Name what happened, such as 'order.placed'.");
-	require(event->payload, "payload", "For an event with no data, pass '{}' or 'null'.");
+	input_require(event->topic, "topic", "Name what happened, such as 'order.placed'.");
+	input_require(event->payload, "payload", "For an event with no data, pass '{}' or 'null'.");
 	topic_check(VARDATA_ANY(event->topic), VARSIZE_ANY_EXHDR(event->topic), false);
-	check_text(event->topic, "topic", TOPIC_MAX_BYTES);
 	check_text(event->entity, "entity", ENTITY_MAX_BYTES);
 	check_text(event->idempotency_key, "idempotency_key", KEY_MAX_BYTES);
 	payload_check(event->payload);

@@ -2,8 +2,8 @@
  * event_id.c
  *		48 bits of milliseconds, 12 of their fraction, and 62 random ones.
  *
- * With the fraction, ids rise from one emit to the next, and their index grows
- * only at its end.
+ * With the fraction, ids rise from one emit to the next, so a digest's bounds are
+ * narrow enough to find one by.
  */
 #include "compat.h"
 

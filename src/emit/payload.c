@@ -12,6 +12,7 @@
 #include "utils/numeric.h"
 
 #include "emit/payload.h"
+#include "input.h"
 #include "settings.h"
 
 /*
@@ -29,12 +30,10 @@ check_size(int64 size)
 				errhint("Send a reference to the data instead, or raise outbox.max_payload_size."));
 }
 
-/* Raises the error being handled again as one about our argument. */
+/* Raises the parser's error again, as one about our argument. */
 static void
-blame_argument(MemoryContext context, const char *what, const char *fault, const char *hint)
+blame_payload(void)
 {
-	MemoryContextSwitchTo(context);
-
 	ErrorData *error = CopyErrorData();
 
 	FlushErrorState();
@@ -45,8 +44,8 @@ blame_argument(MemoryContext context, const char *what, const char *fault, const
 	else
 		ReThrowError(error);
 	error->detail = error->detail ? error->detail : psprintf("The cause: %s.", error->message);
-	error->message = psprintf("%s %s", what, fault);
-	error->hint = pstrdup(hint);
+	error->message = "payload is not JSON that jsonb accepts";
+	error->hint = "If it is meant as a plain string, pass to_jsonb(the_text).";
 	ReThrowError(error);
 }
 
@@ -54,7 +53,7 @@ blame_argument(MemoryContext context, const char *what, const char *fault, const
 Jsonb *
 payload_parse(Datum json)
 {
-	MemoryContext context = CurrentMemoryContext;
+	MemoryContext caller = CurrentMemoryContext;
 	volatile Datum payload = 0;
 
 	check_size((int64) toast_raw_datum_size(json) - VARHDRSZ);
@@ -64,34 +63,11 @@ payload_parse(Datum json)
 	}
 	PG_CATCH();
 	{
-		blame_argument(context, "payload", "is not JSON that jsonb accepts",
-					   "If it is meant as a plain string, pass to_jsonb(the_text).");
+		MemoryContextSwitchTo(caller);
+		blame_payload();
 	}
 	PG_END_TRY();
 	return DatumGetJsonbP(payload);
-}
-
-/* Requests are in UTF-8, and a database in SQL_ASCII, for one, can hold text that is not. */
-void
-text_check_sendable(const char *text, int length, const char *what)
-{
-	MemoryContext context = CurrentMemoryContext;
-
-	if (GetDatabaseEncoding() == PG_UTF8)
-		return;
-	PG_TRY();
-	{
-		char *converted = pg_server_to_any(text, length, PG_UTF8);
-
-		if (converted != text)
-			pfree(converted);
-	}
-	PG_CATCH();
-	{
-		blame_argument(context, what, "does not convert to UTF-8",
-					   "Events are sent in UTF-8, so their text must convert to it.");
-	}
-	PG_END_TRY();
 }
 
 /* The length of a value's text, not counting escapes, and with one comma or colon. */
@@ -102,7 +78,7 @@ text_size(JsonbIteratorToken token, const JsonbValue *value)
 		return token == WJB_END_ARRAY || token == WJB_END_OBJECT;
 	if (value->type == jbvString)
 	{
-		text_check_sendable(value->val.string.val, value->val.string.len, "payload");
+		input_check_utf8(value->val.string.val, value->val.string.len, "payload");
 		return value->val.string.len + 3;
 	}
 	if (value->type != jbvNumeric)

@@ -9,6 +9,5 @@
 
 extern Jsonb *payload_parse(Datum json);
 extern void payload_check(Jsonb *payload);
-extern void text_check_sendable(const char *text, int length, const char *what);
 
 #endif

@@ -40,12 +40,11 @@ static const char *const reserved_names[] = {
 	"upgrade",
 };
 
-bool
-header_is_reserved(const char *name, int length)
+static bool
+is_reserved(const Header *header)
 {
 	for (size_t i = 0; i < lengthof(reserved_names); i++)
-		if (pg_strncasecmp(name, reserved_names[i], length) == 0 &&
-			strlen(reserved_names[i]) == (size_t) length)
+		if (pg_strcasecmp(header->name, reserved_names[i]) == 0)
 			return true;
 	return false;
 }
@@ -166,16 +165,13 @@ headers_check(Jsonb *headers, const char *what)
 void
 headers_check_unreserved(Jsonb *headers, const char *what)
 {
+	List *list = read_headers(headers, what);
 	ListCell *cell;
 
-	foreach(cell, read_headers(headers, what))
-	{
-		const char *name = ((Header *) lfirst(cell))->name;
-
-		if (header_is_reserved(name, strlen(name)))
-			input_refuse(errmsg("%s cannot set \"%s\"", what, name),
+	foreach(cell, list)
+		if (is_reserved(lfirst(cell)))
+			input_refuse(errmsg("%s cannot set \"%s\"", what, ((Header *) lfirst(cell))->name),
 						 errhint("The relay decides this header. Leave it out."));
-	}
 }
 
 List *
@@ -185,11 +181,7 @@ headers_list(Jsonb *headers)
 	ListCell *cell;
 
 	foreach(cell, list)
-	{
-		const char *name = ((Header *) lfirst(cell))->name;
-
-		if (header_is_reserved(name, strlen(name)))
+		if (is_reserved(lfirst(cell)))
 			list = foreach_delete_current(list, cell);
-	}
 	return list;
 }

@@ -16,6 +16,7 @@
 #include "http/address.h"
 #include "http/url.h"
 #include "input.h"
+#include "settings.h"
 
 #define URL_MAX_BYTES 8192
 #define HOST_MAX_BYTES 255
@@ -106,13 +107,12 @@ url_normalize(const char *url)
 void
 url_check_address(const char *url)
 {
-	const char *proxy = GetConfigOption("outbox.proxy", true, false);
 	char host[HOST_MAX_BYTES + 1];
 	char *address = host;
 	struct in_addr ipv4;
 
 	normalize(url, host);
-	if (proxy != NULL && proxy[0] != '\0')
+	if (settings.proxy[0] != '\0')
 		return;
 
 	if (host[0] == '[')

@@ -12,7 +12,6 @@
 #include "replication/walsender_private.h"
 #include "storage/lwlock.h"
 
-#include "clock.h"
 #include "reader/fence.h"
 
 #define STUCK_AFTER SECONDS(1)

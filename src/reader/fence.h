@@ -7,7 +7,7 @@
 
 #include "access/xlogdefs.h"
 
-#include "scheduler/types.h"
+#include "clock.h"
 
 typedef struct Fence
 {

@@ -13,7 +13,6 @@
 #include "utils/memutils.h"
 #include "utils/timeout.h"
 
-#include "clock.h"
 #include "reader/filter.h"
 
 #define TIME_LIMIT_MS 100

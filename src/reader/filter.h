@@ -8,7 +8,7 @@
 #include "utils/jsonb.h"
 #include "utils/jsonpath.h"
 
-#include "scheduler/types.h"
+#include "clock.h"
 
 /*
  * For the relay.  Raises an error if the filter does, or takes too long.  A slow

@@ -53,9 +53,9 @@ void
 holds_init(Holds *holds, MemoryContext context, int64 read_to, const RangeSet *held)
 {
 	*holds = (Holds){.context = context, .read_to = read_to};
-	rangeset_init(&holds->again, context);
-	rangeset_init(&holds->settled, context);
-	rangeset_init(&holds->kept, context);
+	holds->again = rangeset_in(context);
+	holds->settled = rangeset_in(context);
+	holds->kept = rangeset_in(context);
 	rangeset_union(&holds->again, held);
 }
 
@@ -121,7 +121,7 @@ holder_for(Holds *holds, TransactionId xid)
 	Holder *holder = palloc(sizeof(Holder));
 
 	holder->xid = xid;
-	rangeset_init(&holder->numbers, holds->context);
+	holder->numbers = rangeset_in(holds->context);
 	holder->entities = entities_create(holds->context, 4, NULL);
 	holds->holders = lappend(holds->holders, holder);
 	MemoryContextSwitchTo(outer);
@@ -146,7 +146,7 @@ holder_ahead_of(const Holds *holds, int64 sequence, uint64 lane)
 
 /*
  * Returns whether the event may go on.  open_xid is invalid if it is committed.
- * Each event is checked against every open xid, so pass the top-level one.
+ * Each event is checked against every holder, so the caller keeps those few.
  *
  * A committed event that is held adds no entity: whatever follows it also
  * follows the open event that holds it.
@@ -179,9 +179,8 @@ holds_offer(Holds *holds, int64 sequence, uint64 lane, TransactionId open_xid)
 void
 holds_advance(Holds *holds, const RangeSet *numbers, int64 stopped_at)
 {
-	RangeSet done;
+	RangeSet done = rangeset_empty();
 
-	rangeset_init(&done, CurrentMemoryContext);
 	rangeset_union_below(&done, numbers, stopped_at);
 	if (rangeset_is_empty(&done))
 		return;

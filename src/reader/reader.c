@@ -29,7 +29,6 @@
 /* With this many holders, a transaction's savepoints are no longer told apart. */
 #define MOST_SAVEPOINTS 128
 
-#define RETRY_AFTER_ERROR MILLISECONDS(100)
 #define POLL_WHILE_HOLDING SECONDS(1)
 
 /* With nobody to send to, a commit need not pay for waking us. */
@@ -62,9 +61,8 @@ static struct
 void
 reader_load(int32 origin)
 {
-	RangeSet held;
+	RangeSet held = rangeset_empty();
 
-	rangeset_init(&held, CurrentMemoryContext);
 	reader.origin = origin;
 	reader.announced = SEQUENCE_END;
 	reader.saved_read_to = progress_load_cursor(origin, &held);
@@ -156,7 +154,7 @@ scan(void *argument)
 	int64 horizon = horizon_read(transaction_need(), &highest);
 
 	MemoryContextReset(reader.batch_context);
-	rangeset_init(&reader.numbers, reader.batch_context);
+	reader.numbers = rangeset_in(reader.batch_context);
 	holds_release(&reader.holds, is_open);
 	holds_wanted(&reader.holds, horizon, &reader.numbers);
 

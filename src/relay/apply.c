@@ -25,8 +25,6 @@
 #include "store/changes.h"
 #include "store/transaction.h"
 
-#define RETRY_AFTER_ERROR MILLISECONDS(100)
-
 static bool has_looked;
 static uint32 seen_counter;
 static List *open_xids;
@@ -48,7 +46,7 @@ void
 apply_init(void)
 {
 	CacheRegisterRelcacheCallback(relation_changed, 0);
-	rangeset_init(&deferred, TopMemoryContext);
+	deferred = rangeset_in(TopMemoryContext);
 }
 
 static bool

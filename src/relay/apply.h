@@ -5,7 +5,7 @@
 #ifndef OUTBOX_APPLY_H
 #define OUTBOX_APPLY_H
 
-#include "scheduler/types.h"
+#include "clock.h"
 
 typedef enum Applied
 {

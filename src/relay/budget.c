@@ -11,23 +11,22 @@
 
 #include "relay/budget.h"
 
-#define KILOBYTES(n) ((size_t) (n) *1024)
-#define MEGABYTES(n) KILOBYTES((n) *1024)
+#define MEGABYTE ((size_t) 1024 * 1024)
 
-#define BATCH_BYTES MEGABYTES(1)
-#define SUBSCRIBER_BYTES MEGABYTES(8)
-#define SHARED_BYTES MEGABYTES(16)
-#define RELAY_BYTES MEGABYTES(64)
+#define BATCH_BYTES MEGABYTE
+#define SUBSCRIBER_BYTES (8 * MEGABYTE)
+#define SHARED_BYTES (16 * MEGABYTE)
+#define RELAY_BYTES (64 * MEGABYTE)
 
 /* A body of this size never waits for memory: the sockets bound those. */
-#define SMALL_BODY KILOBYTES(32)
+#define SMALL_BODY (MEGABYTE / 32)
 
 #define MOST_REQUESTS 1024
 #define FILES_FOR_POSTGRES 96
 #define SPARE_FILES 32
-#define FILES_PER_REQUEST \
-	3 /* a name look-up has a pair, and a connection may try two addresses \
-	   */
+
+/* A name look-up has a pair, and a connection may try two addresses. */
+#define FILES_PER_REQUEST 3
 
 static int most_in_flight;
 static int in_flight;

@@ -10,7 +10,6 @@
 
 #include "access/xlog.h"
 
-#include "clock.h"
 #include "reader/reader.h"
 #include "relay/checkpoint.h"
 #include "relay/housekeeping.h"
@@ -121,7 +120,7 @@ checkpoint_tend(Instant now, bool urgent)
 	if (transaction_try(save, NULL, "store its progress"))
 		return true;
 	failing = true;
-	save_at = clock_now() + SAVE_AFTER;
+	save_at = clock_now() + RETRY_AFTER_ERROR;
 	return false;
 }
 

@@ -5,7 +5,7 @@
 #ifndef OUTBOX_CHECKPOINT_H
 #define OUTBOX_CHECKPOINT_H
 
-#include "scheduler/types.h"
+#include "clock.h"
 
 /* Raises errors.  Afterwards the journals are empty. */
 extern void checkpoint_save(void);

@@ -12,11 +12,11 @@
 #include "relay/delivery.h"
 #include "relay/gauge.h"
 #include "relay/loader.h"
+#include "store/endpoints.h"
 #include "store/transaction.h"
 
 #define TURNS_AT_ONCE 256
 #define REQUESTS_PER_TURN 64
-#define RETRY_AFTER_ERROR MILLISECONDS(100)
 #define ENDPOINT_LIFE SECONDS(10)
 
 /* So many events behind so few requests are deep lanes, whose rate is their round trip. */
@@ -91,12 +91,11 @@ log_health(Subscriber *subscriber, const Reply *reply, bool was_disabled)
 {
 	const Feed *feed = subscriber->feed;
 	const char *name = subscriber->subscription.name;
-	bool troubled = pace_is_down(&feed->pace) || pace_is_slowed(&feed->pace);
 
 	if (feed->disabled && !was_disabled)
 		ereport(LOG, errmsg("outbox subscriber \"%s\" is disabled: it answered 410", name),
 				errhint("Its backlog is kept. Call outbox_resume() to send to it again."));
-	else if (troubled && !subscriber->trouble_logged && reply->error)
+	else if (pace_is_troubled(&feed->pace) && !subscriber->trouble_logged && reply->error)
 	{
 		ereport(LOG, errmsg("outbox subscriber \"%s\" is down: %s", name, reply->error),
 				errdetail("Its events are kept, and it is being tried at a slow rate."));

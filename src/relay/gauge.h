@@ -5,7 +5,7 @@
 #ifndef OUTBOX_GAUGE_H
 #define OUTBOX_GAUGE_H
 
-#include "scheduler/types.h"
+#include "clock.h"
 
 extern void gauge_note_sleep(Instant from, Instant to);
 

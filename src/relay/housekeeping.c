@@ -7,13 +7,12 @@
  */
 #include "compat.h"
 
-#include "clock.h"
 #include "reader/reader.h"
 #include "relay/housekeeping.h"
 #include "settings.h"
 #include "store/digest.h"
 #include "store/expiry.h"
-#include "store/subscriptions.h"
+#include "store/origins.h"
 #include "store/transaction.h"
 
 #define PAUSE SECONDS(2)
@@ -69,10 +68,8 @@ choose_slice(Slice *slice, int32 origin, Instant now)
 {
 	Log *log = transaction_log();
 	int64 limit = -1;
-	RangeSet rest;
+	RangeSet rest = rangeset_span(sweep.position, SEQUENCE_END);
 
-	rangeset_init(&rest, CurrentMemoryContext);
-	rangeset_add_span(&rest, sweep.position, SEQUENCE_END);
 	log_seek(log, &rest);
 	for (int i = 0; i < sweep.slice; i++)
 	{
@@ -109,14 +106,13 @@ static void
 sweep_slice(void *argument)
 {
 	Instant now = *(Instant *) argument;
-	Slice slice = {.end = sweep.position, .next_at = now};
+	Slice slice = {.expired = rangeset_empty(), .end = sweep.position, .next_at = now};
 	const Catalog *catalog = transaction_need();
 	int32 origin = catalog->origin;
 
 	/* Each statement takes a new snapshot, so those below see whoever had the lock before. */
 	if (!expiry_try_lock(catalog))
 		return;
-	rangeset_init(&slice.expired, CurrentMemoryContext);
 	choose_slice(&slice, origin, now);
 
 	Instant start = clock_now();

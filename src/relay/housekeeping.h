@@ -5,7 +5,7 @@
 #ifndef OUTBOX_HOUSEKEEPING_H
 #define OUTBOX_HOUSEKEEPING_H
 
-#include "scheduler/types.h"
+#include "clock.h"
 
 extern void housekeeping_tend(Instant now);
 extern Instant housekeeping_next_wake(void);

@@ -187,10 +187,8 @@ is_launched(Oid database)
 static int
 compare_waiting(const ListCell *a, const ListCell *b)
 {
-	TimestampTz first = ((Database *) lfirst(a))->waiting_since;
-	TimestampTz second = ((Database *) lfirst(b))->waiting_since;
-
-	return (first > second) - (first < second);
+	return pg_cmp_s64(((Database *) lfirst(a))->waiting_since,
+					  ((Database *) lfirst(b))->waiting_since);
 }
 
 /* The databases that want a relay now, longest waiting first.  Lowers *next for the others. */

@@ -60,10 +60,7 @@ find_subscribers(const int64 *ids, int count)
 static int
 compare_requests(const ListCell *a, const ListCell *b)
 {
-	int64 first = ((Subscriber *) lfirst(a))->requests;
-	int64 second = ((Subscriber *) lfirst(b))->requests;
-
-	return (first < second) - (first > second);
+	return pg_cmp_s64(((Subscriber *) lfirst(b))->requests, ((Subscriber *) lfirst(a))->requests);
 }
 
 /* Deals the subscribers that have been sending into two piles of about equal load. */

@@ -5,7 +5,7 @@
 #ifndef OUTBOX_LENDING_H
 #define OUTBOX_LENDING_H
 
-#include "scheduler/types.h"
+#include "clock.h"
 #include "shared.h"
 
 /* may_lend is false while the relay is trying to stop; loans are then recalled. */

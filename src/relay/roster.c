@@ -11,6 +11,7 @@
 #include "reader/router.h"
 #include "relay/delivery.h"
 #include "relay/roster.h"
+#include "store/origins.h"
 #include "store/transaction.h"
 
 typedef struct RosterEntry

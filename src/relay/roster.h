@@ -5,6 +5,7 @@
 #ifndef OUTBOX_ROSTER_H
 #define OUTBOX_ROSTER_H
 
+#include "http/endpoint.h"
 #include "store/subscriptions.h"
 
 typedef struct Subscriber

@@ -8,9 +8,8 @@
 #include "relay/loader.h"
 #include "relay/roster.h"
 #include "relay/routing.h"
+#include "store/origins.h"
 #include "store/transaction.h"
-
-#define REST_AFTER_ERROR MILLISECONDS(100)
 
 typedef struct Trial
 {
@@ -36,7 +35,7 @@ filter_may_match(Subscriber *subscriber, const EventRef *event, Instant now)
 	if (!subscriber->subscription.filter || subscriber->filter_rested_at > now)
 		return true;
 	if (transaction_attempt(try_filter, &trial))
-		subscriber->filter_rested_at = Max(subscriber->filter_rested_at, now + REST_AFTER_ERROR);
+		subscriber->filter_rested_at = Max(subscriber->filter_rested_at, now + RETRY_AFTER_ERROR);
 	loader_release();
 	return trial.matches;
 }

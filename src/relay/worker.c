@@ -17,7 +17,6 @@
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
-#include "clock.h"
 #include "relay/worker.h"
 #include "settings.h"
 #include "store/sql.h"

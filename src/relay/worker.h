@@ -7,7 +7,7 @@
 
 #include "postmaster/bgworker.h"
 
-#include "scheduler/types.h"
+#include "clock.h"
 #include "shared.h"
 
 /* For an assistant, pass its loan.  Returns NULL if there is no worker slot. */

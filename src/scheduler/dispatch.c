@@ -49,9 +49,8 @@ static Lane *
 first_lane(Feed *feed, Line line)
 {
 	const Pace *pace = &feed->pace;
-	bool troubled = pace_is_down(pace) || pace_is_slowed(pace) || pace->counted >= pace->window;
 
-	if (line == LINE_FRESH && troubled)
+	if (line == LINE_FRESH && (pace_is_troubled(pace) || pace->counted >= pace->window))
 	{
 		feed->from_back = !feed->from_back;
 		if (feed->from_back)

@@ -17,10 +17,8 @@ Scheduler scheduler;
 static int
 compare_wake(const pairingheap_node *a, const pairingheap_node *b, void *unused)
 {
-	Instant first = pairingheap_const_container(Feed, timer, a)->wake_at;
-	Instant second = pairingheap_const_container(Feed, timer, b)->wake_at;
-
-	return (first < second) - (first > second);
+	return pg_cmp_s64(pairingheap_const_container(Feed, timer, b)->wake_at,
+					  pairingheap_const_container(Feed, timer, a)->wake_at);
 }
 
 /* Everything is allocated below context.  max_weight is in items, of some 50 bytes. */
@@ -97,7 +95,7 @@ feed_create(void *owner, const Policy *policy, const FeedState *state)
 	feed->pace.rate_from = state->rate_from;
 	feed->last_chunk = state->last_chunk;
 	feed->behind = state->last_chunk > 0;
-	rangeset_init(&feed->reading, scheduler.context);
+	feed->reading = rangeset_in(scheduler.context);
 	feed_init_lanes(feed);
 	dlist_init(&feed->requests);
 	parking_set_evicted(feed, state->nlanes);

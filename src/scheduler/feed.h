@@ -149,8 +149,7 @@ typedef struct Scheduler
 	int journal_rows;
 	bool needs_saving; /* a feed cannot go on until the journal is stored */
 
-	/* A request that started after this was answered as fast as the relay could look.  It sets
-	 * this. */
+	/* When the relay last had time to spare.  A request that began later never saw it wait. */
 	Instant awaited_at;
 } Scheduler;
 

@@ -121,17 +121,15 @@ read_slice(Feed *feed, Instant now)
 	Entry *entries = palloc(max * sizeof(Entry));
 	int64 stopped_at;
 	int count = backlog_read_events(feed->owner, &feed->reading, max, entries, &stopped_at);
-	RangeSet wanted;
-	RangeSet unwanted;
+	RangeSet wanted = rangeset_empty();
+	RangeSet unwanted = rangeset_empty();
 
-	rangeset_init(&wanted, CurrentMemoryContext);
 	for (int i = 0; i < count; i++)
 	{
 		rangeset_add(&wanted, entries[i].event.sequence);
 		admit(feed, &entries[i], feed->read_chunk, now);
 	}
 
-	rangeset_init(&unwanted, CurrentMemoryContext);
 	rangeset_union_below(&unwanted, &feed->reading, stopped_at);
 	rangeset_subtract(&unwanted, &wanted);
 	if (!rangeset_is_empty(&unwanted))

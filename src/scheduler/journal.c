@@ -67,8 +67,8 @@ journal_chunk(Feed *feed, int64 id)
 	}
 	edit = MemoryContextAlloc(scheduler.journal_context, sizeof(ChunkEdit));
 	edit->id = id;
-	rangeset_init(&edit->added, scheduler.journal_context);
-	rangeset_init(&edit->removed, scheduler.journal_context);
+	edit->added = rangeset_in(scheduler.journal_context);
+	edit->removed = rangeset_in(scheduler.journal_context);
 	return append(feed, &feed->journal.chunks, edit);
 }
 

@@ -49,10 +49,8 @@ add_weight(Feed *feed, int weight)
 static int
 compare_due(const pairingheap_node *a, const pairingheap_node *b, void *unused)
 {
-	Instant first = pairingheap_const_container(Lane, timer, a)->due_at;
-	Instant second = pairingheap_const_container(Lane, timer, b)->due_at;
-
-	return (first < second) - (first > second);
+	return pg_cmp_s64(pairingheap_const_container(Lane, timer, b)->due_at,
+					  pairingheap_const_container(Lane, timer, a)->due_at);
 }
 
 void

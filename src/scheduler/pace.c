@@ -83,6 +83,12 @@ pace_is_slowed(const Pace *pace)
 	return pace->credit < FULL_CREDIT / 2;
 }
 
+bool
+pace_is_troubled(const Pace *pace)
+{
+	return pace_is_down(pace) || pace_is_slowed(pace);
+}
+
 /* How long a request may take before it looks stuck. */
 int64
 pace_patience(const Pace *pace)

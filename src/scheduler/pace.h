@@ -65,5 +65,6 @@ extern bool pace_is_silent(const Pace *pace);
 extern bool pace_is_down(const Pace *pace);
 extern bool pace_is_well(const Pace *pace);
 extern bool pace_is_slowed(const Pace *pace);
+extern bool pace_is_troubled(const Pace *pace);
 
 #endif

@@ -5,15 +5,9 @@
 #ifndef OUTBOX_SCHEDULER_TYPES_H
 #define OUTBOX_SCHEDULER_TYPES_H
 
-#include "datatype/timestamp.h"
 #include "storage/itemptr.h"
 
-/* Microseconds on the scale of a TimestampTz, but from a clock that never steps. */
-typedef int64 Instant;
-
-#define NEVER PG_INT64_MAX
-#define MILLISECONDS(n) ((int64) (n) *1000)
-#define SECONDS(n) ((int64) (n) *USECS_PER_SEC)
+#include "clock.h"
 
 typedef struct EventRef
 {

@@ -6,6 +6,7 @@
 #include "compat.h"
 
 #include "scheduler/backlog.h"
+#include "store/origins.h"
 #include "store/sql.h"
 #include "store/subscriptions.h"
 #include "store/transaction.h"
@@ -21,9 +22,10 @@ static Statement next_chunk = {
 
 static Statement find_lanes = {LANE_COLUMNS " AND key = ANY ($2)", {INT8OID, INT8ARRAYOID}};
 
-static Statement lanes_by_due = {LANE_COLUMNS
-								 " AND (due_at, key) > ($2, $3) ORDER BY due_at, key LIMIT $4",
-								 {INT8OID, TIMESTAMPTZOID, INT8OID, INT8OID}};
+static Statement lanes_by_due = {
+	LANE_COLUMNS " AND (due_at, key) > ($2, $3) ORDER BY due_at, key LIMIT $4",
+	{INT8OID, TIMESTAMPTZOID, INT8OID, INT8OID},
+};
 
 static Statement read_parked = {
 	"SELECT r.lane, p.place, p.sequence FROM unnest($2, $3, $4) r (lane, first_place, end_place),"

@@ -98,6 +98,14 @@ check_event_columns(Oid event)
 					errhint("Dump the database, and restore it over a fresh CREATE EXTENSION."));
 }
 
+/* One with no arguments.  Unlike LookupFuncName(), this needs no rights on the schema. */
+Oid
+catalog_function(const char *name, Oid schema)
+{
+	return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
+						   PointerGetDatum(buildoidvector(NULL, 0)), ObjectIdGetDatum(schema));
+}
+
 static bool
 load(Catalog *catalog)
 {
@@ -109,9 +117,7 @@ load(Catalog *catalog)
 	if (!OidIsValid(extension) || getExtensionOfObject(NamespaceRelationId, schema) != extension)
 		return false;
 
-	Oid identity =
-		GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum("identity"),
-						PointerGetDatum(buildoidvector(NULL, 0)), ObjectIdGetDatum(schema));
+	Oid identity = catalog_function("identity", schema);
 
 	catalog->event = get_relname_relid("event", schema);
 	catalog->event_by_sequence = get_relname_relid("event_pkey", schema);

@@ -43,4 +43,6 @@ extern const Catalog *catalog_get(void);
 extern const Catalog *catalog_lock(LOCKMODE mode);
 extern bool catalog_is_ours(const Catalog *catalog);
 
+extern Oid catalog_function(const char *name, Oid schema);
+
 #endif

@@ -18,8 +18,7 @@
 
 /* Those for a restored subscriber wait for outbox_activate. */
 static Statement load_changes = {
-	"SELECT id, subscriber, array_position('{reload,resume,retry,join,add,drop}', kind) - 1, numbers"
-	" FROM outbox.change c WHERE origin = $1 AND NOT $2 @> id"
+	"SELECT id, subscriber, kind, numbers FROM outbox.change c WHERE origin = $1 AND NOT $2 @> id"
 	"  AND NOT EXISTS (SELECT FROM outbox.subscriber s WHERE s.id = c.subscriber AND s.origin <> $1)"
 	" ORDER BY id LIMIT " CppAsString2(CHANGES_AT_ONCE),
 	{INT4OID, SET}};
@@ -43,28 +42,29 @@ static Statement narrow_scope = {"UPDATE outbox.progress SET scope = scope - $3 
 								 " WHERE subscriber = $2 AND $3 && outbox.unread($1)",
 								 {INT4OID, INT8OID, SET}};
 
-/* From here on, $1 and $2 are the lowest and highest id of the subscribers concerned. */
-#define IN_SET(column) \
-	" AND " column " >= lower(span) AND " column " < coalesce(upper(span), ~(1::int8 << 63))"
+/* clang-format off */
+#define SEQUENCE_IN_SPAN \
+	"sequence >= lower(span) AND sequence < coalesce(upper(span), 9223372036854775807)"
 
-#define CHUNKS_NEAR \
-	" WHERE subscriber BETWEEN $1 AND $2 AND CASE WHEN $3 && int8range(first, last + 1) THEN"
-
-static Statement drop_from_chunks = {"WITH emptied AS (DELETE FROM outbox.chunk" CHUNKS_NEAR
-									 " numbers <@ $3 END)"
-									 " UPDATE outbox.chunk SET numbers = numbers - $3" CHUNKS_NEAR
-									 " numbers && $3 AND NOT numbers <@ $3 END",
-									 {INT8OID, INT8OID, SET}};
+/* In these two, $1 and $2 are the lowest and highest id of the subscribers concerned. */
+static Statement drop_from_chunks = {
+	"WITH emptied AS ("
+	"  DELETE FROM outbox.chunk WHERE subscriber BETWEEN $1 AND $2"
+	"    AND CASE WHEN $3 && int8range(first, last + 1) THEN numbers <@ $3 END)"
+	" UPDATE outbox.chunk SET numbers = numbers - $3 WHERE subscriber BETWEEN $1 AND $2"
+	"   AND CASE WHEN $3 && int8range(first, last + 1) THEN numbers && $3 AND NOT numbers <@ $3 END",
+	{INT8OID, INT8OID, SET}};
 
 /* A lane that loses its head is looked at again at once, if only to be found empty. */
 static Statement drop_parked = {
-	"WITH gone AS (DELETE FROM outbox.parked USING unnest($3) span"
-	"              WHERE subscriber + 0 BETWEEN $1 AND $2" IN_SET(
-		"sequence") " RETURNING parked.*),"
-					" beheaded AS (UPDATE outbox.lane l SET attempts = 0, strikes = 0, due_at = $4 FROM gone"
-					"              WHERE (l.subscriber, l.key, l.sequence) = (gone.subscriber, gone.lane, gone.sequence))"
-					" UPDATE outbox.progress p SET parked = parked - n"
-					" FROM (SELECT subscriber, count(*) AS n FROM gone GROUP BY 1) g WHERE p.subscriber = g.subscriber",
+	"WITH gone AS ("
+	"  DELETE FROM outbox.parked USING unnest($3) span"
+	"  WHERE subscriber + 0 BETWEEN $1 AND $2 AND " SEQUENCE_IN_SPAN " RETURNING parked.*),"
+	" beheaded AS ("
+	"  UPDATE outbox.lane l SET attempts = 0, strikes = 0, due_at = $4 FROM gone g"
+	"  WHERE (l.subscriber, l.key, l.sequence) = (g.subscriber, g.lane, g.sequence))"
+	" UPDATE outbox.progress p SET parked = parked - n"
+	" FROM (SELECT subscriber, count(*) AS n FROM gone GROUP BY 1) g WHERE p.subscriber = g.subscriber",
 	{INT8OID, INT8OID, SET, TIMESTAMPTZOID}};
 
 /* Nothing needs the rows that this passes over, and waiting for a user would stop the relay. */
@@ -73,7 +73,8 @@ static Statement drop_parked = {
 	" FOR UPDATE OF d SKIP LOCKED))"
 
 static Statement drop_dead = {
-	DELETE_DEAD("unnest($1) span JOIN outbox.dead d ON true" IN_SET("sequence")), {SET}};
+	DELETE_DEAD("unnest($1) span JOIN outbox.dead d ON " SEQUENCE_IN_SPAN),
+	{SET}};
 
 static Statement retry_lanes = {
 	"UPDATE outbox.lane SET due_at = $3 WHERE subscriber = $1 AND due_at > $3 AND $2 @> sequence",
@@ -85,10 +86,24 @@ static Statement remove_subscriber = {
 	"WITH a AS (DELETE FROM outbox.chunk WHERE subscriber = $1),"
 	"     b AS (DELETE FROM outbox.lane WHERE subscriber = $1),"
 	"     c AS (DELETE FROM outbox.parked WHERE subscriber = $1),"
-	"     d AS (" DELETE_DEAD(
-		"outbox.dead d WHERE subscriber = $1") ")"
-											   " DELETE FROM outbox.progress WHERE subscriber = $1",
+	"     d AS (" DELETE_DEAD("outbox.dead d WHERE subscriber = $1") ")"
+	" DELETE FROM outbox.progress WHERE subscriber = $1",
 	{INT8OID}};
+/* clang-format on */
+
+ChangeKind
+change_kind(const char *name)
+{
+	static const char *const names[] = {
+		[CHANGE_RELOAD] = "reload", [CHANGE_RESUME] = "resume", [CHANGE_RETRY] = "retry",
+		[CHANGE_JOIN] = "join",		[CHANGE_ADD] = "add",		[CHANGE_DROP] = "drop",
+	};
+
+	for (size_t i = 0; i < lengthof(names); i++)
+		if (strcmp(name, names[i]) == 0)
+			return (ChangeKind) i;
+	return CHANGE_RELOAD;
+}
 
 /* Statement trigger on outbox.change.  It runs once the rows are in, which the relay relies on. */
 PG_FUNCTION_INFO_V1(outbox_announce_change);
@@ -130,12 +145,11 @@ changes_load(int32 origin, const RangeSet *except)
 		const NullableDatum *row = row_at(&rows, i);
 		Change *change = palloc(sizeof(Change));
 
-		change->id = cell_int8(&row[0]);
-		change->for_all = row[1].isnull;
-		change->subscriber = cell_int8(&row[1]);
-		change->kind = (ChangeKind) cell_int4(&row[2]);
-		rangeset_init(&change->numbers, CurrentMemoryContext);
-		rangeset_read(&change->numbers, row[3].value);
+		*change = (Change){.id = cell_int8(&row[0]),
+						   .for_all = row[1].isnull,
+						   .subscriber = cell_int8(&row[1]),
+						   .kind = change_kind(cell_string(&row[2])),
+						   .numbers = cell_set(&row[3])};
 		changes = lappend(changes, change);
 	}
 	return changes;

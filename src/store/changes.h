@@ -7,8 +7,8 @@
 
 #include "nodes/pg_list.h"
 
+#include "clock.h"
 #include "rangeset.h"
-#include "scheduler/types.h"
 #include "store/catalog.h"
 
 typedef enum ChangeKind
@@ -29,6 +29,8 @@ typedef struct Change
 	ChangeKind kind;
 	RangeSet numbers;
 } Change;
+
+extern ChangeKind change_kind(const char *name);
 
 /* The transactions that have added changes and are still open, as a list of int. */
 extern List *changes_open_xids(const Catalog *catalog);

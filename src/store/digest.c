@@ -90,12 +90,9 @@ digest_next_block(int32 origin, int64 from, int64 end)
 {
 	Rows rows = sql_run(&last_block, Int32GetDatum(origin));
 	const NullableDatum *last = row_at(&rows, 0);
-	RangeSet numbers;
+	int64 block = Max(last->isnull ? 0 : cell_int8(last) + 1, from / BLOCK_SIZE);
+	RangeSet numbers = rangeset_span(block * BLOCK_SIZE, end / BLOCK_SIZE * BLOCK_SIZE);
 
-	rangeset_init(&numbers, CurrentMemoryContext);
-	rangeset_add_span(&numbers,
-					  Max(last->isnull ? 0 : cell_int8(last) + 1, from / BLOCK_SIZE) * BLOCK_SIZE,
-					  end / BLOCK_SIZE * BLOCK_SIZE);
 	if (rangeset_is_empty(&numbers))
 		return false;
 
@@ -137,11 +134,10 @@ outbox_candidates(PG_FUNCTION_ARGS)
 	Datum origin = Int32GetDatum(catalog_get()->origin);
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext scratch = AllocSetContextCreate(caller, "outbox digests", ALLOCSET_DEFAULT_SIZES);
-	RangeSet numbers;
+	RangeSet numbers = rangeset_empty();
 	int64 next = 0;
 	Rows rows;
 
-	rangeset_init(&numbers, caller);
 	MemoryContextSwitchTo(scratch);
 	do
 	{

@@ -12,42 +12,36 @@
 #include "store/expiry.h"
 #include "store/sql.h"
 
-#define HAS_SUBSCRIBER(table) \
-	"EXISTS (SELECT FROM outbox.subscriber s WHERE s.id = " table ".subscriber)"
-
-/* A restored subscriber is owed all from where it was dumped, so nothing goes while there is one.
- */
+/* While there is a restored subscriber nothing goes: it is owed all from where it was dumped. */
 static Statement find_limit = {
-	"SELECT least((SELECT 0 FROM outbox.subscriber WHERE origin <> $1 LIMIT 1),"
+	"SELECT least("
+	"  (SELECT 0 FROM outbox.subscriber WHERE origin <> $1 LIMIT 1),"
 	"  (SELECT coalesce(max(read_to), 0) + 1 FROM outbox.cursor WHERE origin = $1),"
 	"  (SELECT min(lower(numbers)) FROM outbox.held WHERE origin = $1),"
-	"  (SELECT min(first) FROM (SELECT subscriber, min(first) AS first FROM outbox.chunk"
-	"                           GROUP BY 1) c WHERE " HAS_SUBSCRIBER(
-		"c") "),"
-			 "  (SELECT min(lower(numbers)) FROM outbox.change WHERE origin = $1 AND kind IN ('add', 'join')))",
+	"  (SELECT min(first) FROM (SELECT subscriber, min(first) AS first FROM outbox.chunk GROUP BY 1) c"
+	"   WHERE EXISTS (SELECT FROM outbox.subscriber WHERE id = c.subscriber)),"
+	"  (SELECT min(lower(numbers)) FROM outbox.change WHERE origin = $1 AND kind IN ('add', 'join')))",
 	{INT4OID}};
 
 static Statement find_needed = {
 	"SELECT range_agg(int8range(sequence, sequence, '[]')) FROM ("
-	"  SELECT sequence, subscriber FROM outbox.parked WHERE sequence >= $1 AND sequence < $2 UNION ALL"
+	"  SELECT sequence, subscriber FROM outbox.parked WHERE sequence >= $1 AND sequence < $2"
+	"  UNION ALL"
 	"  SELECT sequence, subscriber FROM outbox.dead"
-	"  WHERE sequence >= $1 AND sequence < $2 AND NOT discarded) n WHERE " HAS_SUBSCRIBER("n"),
+	"  WHERE sequence >= $1 AND sequence < $2 AND NOT discarded) n"
+	" WHERE EXISTS (SELECT FROM outbox.subscriber WHERE id = n.subscriber)",
 	{INT8OID, INT8OID}};
 
-#define DELETE_FROM(table) \
-	"DELETE FROM " table \
-	" t USING unnest($1) span WHERE sequence >= lower(span) AND sequence < upper(span)"
+#define AMONG_NUMBERS \
+	" USING unnest($1) span WHERE sequence >= lower(span) AND sequence < upper(span)"
+#define COLUMNS "sequence, id, emitted_at, origin, topic, entity, payload, idempotency_key, headers"
 
-static Statement delete_events = {DELETE_FROM("outbox.event"), {INT8MULTIRANGEOID}};
-static Statement delete_discarded = {DELETE_FROM("outbox.dead"), {INT8MULTIRANGEOID}};
-
-#define ARCHIVED \
-	"sequence, id, emitted_at, origin, topic, entity, payload, idempotency_key, headers"
+static Statement delete_events = {"DELETE FROM outbox.event" AMONG_NUMBERS, {INT8MULTIRANGEOID}};
+static Statement delete_discarded = {"DELETE FROM outbox.dead" AMONG_NUMBERS, {INT8MULTIRANGEOID}};
 
 static Statement archive_events = {
-	"WITH gone AS (" DELETE_FROM("outbox.event") " RETURNING " ARCHIVED ")"
-												 " INSERT INTO outbox.archive (" ARCHIVED
-												 ") SELECT * FROM gone ON CONFLICT DO NOTHING",
+	"WITH gone AS (DELETE FROM outbox.event" AMONG_NUMBERS " RETURNING " COLUMNS ")"
+	" INSERT INTO outbox.archive (" COLUMNS ") SELECT * FROM gone ON CONFLICT DO NOTHING",
 	{INT8MULTIRANGEOID}};
 
 static Statement find_old_backlogs = {
@@ -88,11 +82,8 @@ expiry_remove(RangeSet *numbers, bool archive)
 
 	Rows rows = sql_run(&find_needed, Int64GetDatum(numbers->spans[0].lo),
 						Int64GetDatum(numbers->spans[numbers->nspans - 1].hi));
-	RangeSet needed;
+	RangeSet needed = cell_set(row_at(&rows, 0));
 
-	rangeset_init(&needed, CurrentMemoryContext);
-	if (!row_at(&rows, 0)->isnull)
-		rangeset_read(&needed, row_at(&rows, 0)->value);
 	rangeset_subtract(numbers, &needed);
 
 	Datum expired = rangeset_datum(numbers);

@@ -143,29 +143,13 @@ progress_load_cursor(int32 origin, RangeSet *held)
 	return read_to;
 }
 
-/* a - b, in the current context. */
-static RangeSet
-difference(const RangeSet *a, const RangeSet *b)
-{
-	RangeSet result;
-
-	rangeset_init(&result, CurrentMemoryContext);
-	rangeset_union(&result, a);
-	rangeset_subtract(&result, b);
-	return result;
-}
-
 /* What is newly held gets a row of its own, so that a long transaction is written only once. */
 void
 progress_save_cursor(int32 origin, int64 old_read_to, int64 read_to, const RangeSet *settled)
 {
-	RangeSet read;
-
-	rangeset_init(&read, CurrentMemoryContext);
-	rangeset_add_span(&read, old_read_to + 1, read_to + 1);
-
-	RangeSet held = difference(&read, settled);
-	RangeSet released = difference(settled, &read);
+	RangeSet read = rangeset_span(old_read_to + 1, read_to + 1);
+	RangeSet held = rangeset_difference(&read, settled);
+	RangeSet released = rangeset_difference(settled, &read);
 
 	if (read_to != old_read_to)
 		sql_run(&save_cursor, Int32GetDatum(origin), Int64GetDatum(read_to));
@@ -183,8 +167,8 @@ collect_chunks(Writes *writes, NullableDatum subscriber, const List *edits)
 	foreach(cell, edits)
 	{
 		const ChunkEdit *edit = lfirst(cell);
-		RangeSet added = difference(&edit->added, &edit->removed);
-		RangeSet removed = difference(&edit->removed, &edit->added);
+		RangeSet added = rangeset_difference(&edit->added, &edit->removed);
+		RangeSet removed = rangeset_difference(&edit->removed, &edit->added);
 
 		if (!rangeset_is_empty(&added))
 			add_row(&writes->chunk_additions, subscriber, INT8_CELL(edit->id), SET_CELL(&added));

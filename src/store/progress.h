@@ -6,8 +6,8 @@
 #ifndef OUTBOX_PROGRESS_H
 #define OUTBOX_PROGRESS_H
 
+#include "clock.h"
 #include "rangeset.h"
-#include "scheduler/types.h"
 
 extern int64 progress_load_cursor(int32 origin, RangeSet *held);
 extern void progress_save_cursor(int32 origin, int64 old_read_to, int64 read_to,

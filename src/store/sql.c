@@ -1,6 +1,6 @@
 /*
  * sql.c
- *		The store's use of SPI, and its conversions to and from Datums.
+ *		The store's use of SPI.
  */
 #include "compat.h"
 
@@ -8,7 +8,6 @@
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
-#include "utils/multirangetypes.h"
 
 #include "store/sql.h"
 
@@ -75,7 +74,8 @@ sql_execute(Statement *statement, Datum *arguments)
 		statement->plan = plan;
 	}
 
-	int result = SPI_execute_plan(statement->plan, arguments, NULL, !sql_writes, 0);
+	bool read_only = !sql_writes && !statement->writes;
+	int result = SPI_execute_plan(statement->plan, arguments, NULL, read_only, 0);
 
 	if (result < 0)
 		elog(ERROR, "could not run \"%s\": %s", statement->text, SPI_result_code_string(result));
@@ -134,72 +134,4 @@ int8_array(const int64 *values, int count)
 		datums[i] = Int64GetDatum(values[i]);
 	return PointerGetDatum(
 		construct_array(datums, count, INT8OID, sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
-}
-
-static TypeCacheEntry *
-range_type(void)
-{
-	return lookup_type_cache(INT8RANGEOID, TYPECACHE_RANGE_INFO);
-}
-
-Datum
-rangeset_datum(const RangeSet *set)
-{
-	TypeCacheEntry *type = range_type();
-	RangeType **ranges = palloc(set->nspans * sizeof(RangeType *));
-
-	for (int i = 0; i < set->nspans; i++)
-	{
-		Span span = set->spans[i];
-		RangeBound lower = {.val = Int64GetDatum(span.lo), .inclusive = true, .lower = true};
-		RangeBound upper = {.val = Int64GetDatum(span.hi), .infinite = span.hi == SEQUENCE_END};
-
-		ranges[i] = range_make(type, &lower, &upper);
-	}
-	return PointerGetDatum(make_multirange(INT8MULTIRANGEOID, type, set->nspans, ranges));
-}
-
-static Span
-span_at(TypeCacheEntry *type, const MultirangeType *multirange, uint32 index)
-{
-	RangeBound lower;
-	RangeBound upper;
-
-	multirange_get_bounds(type, multirange, index, &lower, &upper);
-
-	int64 lo = lower.infinite ? 0 : Max(DatumGetInt64(lower.val), 0);
-
-	return (Span){lo, upper.infinite ? SEQUENCE_END : Max(DatumGetInt64(upper.val), lo)};
-}
-
-/* Adds to the set.  Numbers begin at 0. */
-void
-rangeset_read(RangeSet *set, Datum multirange)
-{
-	const MultirangeType *ranges = DatumGetMultirangeTypeP(multirange);
-	TypeCacheEntry *type = range_type();
-
-	for (uint32 i = 0; i < ranges->rangeCount; i++)
-	{
-		Span span = span_at(type, ranges, i);
-
-		rangeset_add_span(set, span.lo, span.hi);
-	}
-}
-
-PG_FUNCTION_INFO_V1(outbox_cardinality);
-Datum
-outbox_cardinality(PG_FUNCTION_ARGS)
-{
-	const MultirangeType *ranges = PG_GETARG_MULTIRANGE_P(0);
-	TypeCacheEntry *type = range_type();
-	int64 total = 0;
-
-	for (uint32 i = 0; i < ranges->rangeCount; i++)
-	{
-		Span span = span_at(type, ranges, i);
-
-		total += span.hi - span.lo;
-	}
-	PG_RETURN_INT64(total);
 }

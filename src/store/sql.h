@@ -9,7 +9,7 @@
 #include "executor/spi.h"
 #include "utils/array.h"
 
-#include "rangeset.h"
+#include "store/multirange.h"
 
 #define SQL_MAX_ARGUMENTS 12
 
@@ -17,6 +17,7 @@ typedef struct Statement
 {
 	const char *text;
 	Oid types[SQL_MAX_ARGUMENTS]; /* ends at the first 0 */
+	bool writes;				  /* even in a backend */
 	SPIPlanPtr plan;
 } Statement;
 
@@ -51,8 +52,6 @@ extern Rows bulk_run(Bulk *bulk);
 extern char *cell_string(const NullableDatum *cell);
 extern NullableDatum string_cell(const char *string);
 extern Datum int8_array(const int64 *values, int count);
-extern Datum rangeset_datum(const RangeSet *set);
-extern void rangeset_read(RangeSet *set, Datum multirange);
 
 static inline const NullableDatum *
 row_at(const Rows *rows, int index)
@@ -70,6 +69,12 @@ static inline int32
 cell_int4(const NullableDatum *cell)
 {
 	return cell->isnull ? 0 : DatumGetInt32(cell->value);
+}
+
+static inline RangeSet
+cell_set(const NullableDatum *cell)
+{
+	return cell->isnull ? rangeset_empty() : rangeset_from_datum(cell->value);
 }
 
 static inline bool

@@ -7,13 +7,10 @@
  */
 #include "compat.h"
 
-#include "mb/pg_wchar.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "clock.h"
 #include "emit/topic.h"
-#include "http/headers.h"
 #include "store/sql.h"
 #include "store/subscriptions.h"
 
@@ -38,16 +35,6 @@ static Statement feed_states = {
 static Statement hasten_lanes = {
 	"UPDATE outbox.lane SET due_at = $2 WHERE subscriber = $1 AND due_at > $3",
 	{INT8OID, TIMESTAMPTZOID, TIMESTAMPTZOID}};
-
-static Statement endpoint_row = {
-	"SELECT url, secret, old_secret, old_secret_until, headers, format, batch_size > 1, timeout,"
-	"       tls_ca, tls_cert, tls_key, url ~ '^[^/]*//[^/?#]*@'"
-	" FROM outbox.subscriber WHERE id = $1",
-	{INT8OID}};
-
-static Statement own_origins = {"SELECT unnest(outbox.own_origins())"};
-
-static List *origins;
 
 /* The elements that are not null. */
 static Datum *
@@ -93,8 +80,7 @@ read_subscription(Subscription *subscription, const NullableDatum *row)
 	for (int i = 0; i < subscription->ntopics; i++)
 		subscription->topics[i] = DatumGetTextPP(topics[i]);
 	subscription->filter = row[4].isnull ? NULL : DatumGetJsonPathPCopy(row[4].value);
-	rangeset_init(&subscription->scope, CurrentMemoryContext);
-	rangeset_read(&subscription->scope, row[5].value);
+	subscription->scope = cell_set(&row[5]);
 	subscription->policy = (Policy){
 		.paused = cell_bool(&row[6]),
 		.batch_size = Min(Max(cell_int4(&row[7]), 1), PG_UINT16_MAX),
@@ -181,66 +167,4 @@ subscription_has_topic(const Subscription *subscription, const char *topic, int 
 			return true;
 	}
 	return false;
-}
-
-static Format
-read_format(const char *name)
-{
-	if (strcmp(name, "cloudevents") == 0)
-		return FORMAT_CLOUDEVENTS;
-	return strcmp(name, "raw") == 0 ? FORMAT_RAW : FORMAT_STANDARD;
-}
-
-Endpoint *
-endpoint_load(int64 subscriber)
-{
-	static uint64 serial;
-	Rows rows = sql_run(&endpoint_row, Int64GetDatum(subscriber));
-
-	if (rows.count == 0)
-		return NULL;
-
-	const NullableDatum *row = row_at(&rows, 0);
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "outbox endpoint", ALLOCSET_SMALL_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	Endpoint *endpoint = palloc(sizeof(Endpoint));
-
-	*endpoint = (Endpoint){
-		.context = context,
-		.serial = ++serial,
-		.url = cell_string(&row[0]),
-		.signer = signer_create(cell_string(&row[1])),
-		.old_signer = row[2].isnull ? NULL : signer_create(cell_string(&row[2])),
-		.old_signer_until = cell_int8(&row[3]),
-		.headers = row[4].isnull ? NIL : headers_list(DatumGetJsonbP(row[4].value)),
-		.format = read_format(cell_string(&row[5])),
-		.batched = cell_bool(&row[6]),
-		.timeout = interval_microseconds(DatumGetIntervalP(row[7].value)),
-		.tls_ca = cell_string(&row[8]),
-		.tls_cert = cell_string(&row[9]),
-		.tls_key = cell_string(&row[10]),
-		.has_credentials = cell_bool(&row[11]),
-	};
-	MemoryContextSwitchTo(caller);
-	return endpoint;
-}
-
-void
-origins_load(void)
-{
-	Rows rows = sql_run(&own_origins, 0);
-	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-
-	list_free(origins);
-	origins = NIL;
-	for (int i = 0; i < rows.count; i++)
-		origins = lappend_int(origins, cell_int4(row_at(&rows, i)));
-	MemoryContextSwitchTo(caller);
-}
-
-bool
-origin_is_own(int32 origin)
-{
-	return list_member_int(origins, origin);
 }

@@ -7,16 +7,14 @@
 
 #include "utils/jsonpath.h"
 
-#include "http/endpoint.h"
 #include "rangeset.h"
 #include "scheduler/feed.h"
-#include "store/log.h"
 
 /* Which events a subscriber gets, and how fast.  It is the owner of a Feed. */
 typedef struct Subscription
 {
+	int64 id;			   /* first, to serve as the key of a hash table */
 	MemoryContext context; /* holds all that the rest points to */
-	int64 id;
 	char *name;
 	int32 origin;
 	int ntopics;
@@ -34,12 +32,5 @@ extern List *subscriptions_load(const int64 *ids, int nids);
 extern FeedState *subscriptions_load_states(const List *subscriptions, Instant now);
 
 extern bool subscription_has_topic(const Subscription *subscription, const char *topic, int length);
-
-/* NULL if the subscriber is gone.  Its context is below the current one. */
-extern Endpoint *endpoint_load(int64 subscriber);
-
-/* Events of another installation are left alone until outbox_activate. */
-extern void origins_load(void);
-extern bool origin_is_own(int32 origin);
 
 #endif

@@ -8,6 +8,9 @@
 #include "store/catalog.h"
 #include "store/log.h"
 
+/* How long to leave a step that has failed. */
+#define RETRY_AFTER_ERROR MILLISECONDS(100)
+
 typedef void (*Step)(void *argument);
 
 extern const Catalog *transaction_need(void);

@@ -16,7 +16,7 @@ remove_everywhere(Subscriber *subscriber, int64 sequence)
 	Debt *debt = &subscriber->debts[sequence];
 	ChunkEdit edit = {0};
 
-	rangeset_init(&edit.removed, CurrentMemoryContext);
+	edit.removed = rangeset_empty();
 	rangeset_add(&edit.removed, sequence);
 	for (int i = list_length(tables->chunks) - 1; i >= 0; i--)
 	{
@@ -89,7 +89,7 @@ operator_replay(Subscriber *subscriber, int64 lo, int64 hi)
 
 	if (!relay_save())
 		return;
-	rangeset_init(&edit.added, CurrentMemoryContext);
+	edit.added = rangeset_empty();
 	for (int64 sequence = lo; sequence < hi; sequence++)
 	{
 		if (!store_has_read(sequence))

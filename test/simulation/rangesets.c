@@ -78,7 +78,7 @@ check_rangesets(int64 seed)
 
 	world.dice = seed;
 	for (int i = 0; i < 2; i++)
-		rangeset_init(&pairs[i].set, CurrentMemoryContext);
+		pairs[i].set = rangeset_empty();
 	for (int step = 0; step < 500; step++)
 	{
 		int i = (int) roll(2);

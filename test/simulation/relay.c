@@ -63,7 +63,7 @@ relay_start(void)
 	relay.flights.ph_compare = compare_end;
 	relay.route_at = NEVER;
 	relay.routed_to = world.store->read_to;
-	rangeset_init(&relay.settled, relay.context);
+	relay.settled = rangeset_in(relay.context);
 	holds_init(&relay.holds, relay.context, world.store->read_to, &world.store->held);
 	scheduler_init(relay.context, world.max_weight);
 	foreach_subscriber(subscriber)
@@ -109,9 +109,8 @@ offer_rows(const RangeSet *numbers, int max)
 static void
 read_log(void)
 {
-	RangeSet numbers;
+	RangeSet numbers = rangeset_empty();
 
-	rangeset_init(&numbers, CurrentMemoryContext);
 	holds_release(&relay.holds, transaction_is_open);
 	holds_wanted(&relay.holds, world.nevents, &numbers);
 	world.log_changed = !rangeset_is_empty(&numbers);

@@ -21,7 +21,7 @@ make_chunk(int64 id)
 	Chunk *chunk = palloc(sizeof(Chunk));
 
 	chunk->id = id;
-	rangeset_init(&chunk->numbers, CurrentMemoryContext);
+	chunk->numbers = rangeset_empty();
 	return chunk;
 }
 
@@ -60,7 +60,7 @@ store_copy(const Store *store)
 
 	copy->context = context;
 	copy->read_to = store->read_to;
-	rangeset_init(&copy->held, context);
+	copy->held = rangeset_in(context);
 	rangeset_union(&copy->held, &store->held);
 	for (int i = 0; i < world.nsubscribers; i++)
 		copy_tables(&copy->tables[i], &store->tables[i]);
