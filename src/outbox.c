@@ -7,8 +7,8 @@
 #include "miscadmin.h"
 
 #include "api/discretion.h"
+#include "relay/commands.h"
 #include "relay/launcher.h"
-#include "relay/step_aside.h"
 #include "settings.h"
 #include "shared.h"
 
@@ -24,6 +24,6 @@ _PG_init(void)
 	if (!process_shared_preload_libraries_in_progress || IsBinaryUpgrade)
 		return;
 	shared_reserve();
-	step_aside_install();
+	commands_install();
 	launcher_register();
 }

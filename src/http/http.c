@@ -8,115 +8,30 @@
 #include "compat.h"
 
 #include <signal.h>
-#include <unistd.h>
 
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "clock.h"
-#include "http/poller.h"
+#include "http/reply.h"
+#include "http/sockets.h"
 #include "http/transfer.h"
 
-/* In microseconds.  Sleeping and being woken takes about as long. */
-#define LONGEST_SPIN 50
-#define MOST_SPINS_SKIPPED 1024
-
 #define LONGEST_SEARCH 128
-
-typedef struct Socket
-{
-	uint8 watched; /* the events that the poller has */
-	bool wanted;   /* libcurl is interested */
-	bool ours;	   /* we opened it, so we hear when it is closed */
-} Socket;
 
 struct Http
 {
 	MemoryContext context;
 	CURLM *multi;
-	Poller poller;
+	Sockets sockets;
 	SleepHandler on_sleep;
 	Instant timer_at;
 	dlist_head idle;
 	dlist_head active;
 	dlist_head stillborn; /* could not be started; their handlers are yet to hear */
-	Socket *sockets;	  /* by descriptor, from malloc */
-	int nsockets;
-	int spins_to_skip;
-	int spin_penalty;
 	bool signals_blocked;
 	sigset_t signals;
 };
-
-static Socket *
-find_socket(Http *http, curl_socket_t fd)
-{
-	if (fd >= http->nsockets)
-	{
-		int count = Max(2 * fd, 64);
-		Socket *sockets = realloc(http->sockets, count * sizeof(Socket));
-
-		if (!sockets)
-			return NULL;
-		memset(&sockets[http->nsockets], 0, (count - http->nsockets) * sizeof(Socket));
-		http->sockets = sockets;
-		http->nsockets = count;
-	}
-	return &http->sockets[fd];
-}
-
-static bool
-watch(Http *http, curl_socket_t fd, int events)
-{
-	Socket *socket = &http->sockets[fd];
-	bool done =
-		socket->watched == events || poller_watch(&http->poller, fd, socket->watched, events);
-
-	socket->watched = done ? events : 0;
-	return done;
-}
-
-/*
- * libcurl loses interest in a connection after each reply, and regains it with
- * the next request.  Watching on in between saves two system calls in six.
- */
-static int
-on_socket(CURL *easy, curl_socket_t fd, int what, void *argument, void *unused)
-{
-	Http *http = argument;
-	Socket *socket = find_socket(http, fd);
-
-	if (!socket)
-		return -1;
-	socket->wanted = what != CURL_POLL_REMOVE;
-	if (socket->wanted)
-		watch(http, fd,
-			  (what & CURL_POLL_IN ? POLLER_READ : 0) | (what & CURL_POLL_OUT ? POLLER_WRITE : 0));
-	else if (!socket->ours)
-		watch(http, fd, 0);
-	return 0;
-}
-
-curl_socket_t
-http_open_socket(Http *http, const struct curl_sockaddr *address)
-{
-	curl_socket_t fd = socket(address->family, address->socktype, address->protocol);
-	Socket *entry = fd == CURL_SOCKET_BAD ? NULL : find_socket(http, fd);
-
-	if (entry)
-		*entry = (Socket){.ours = true};
-	return fd;
-}
-
-int
-http_close_socket(void *argument, curl_socket_t fd)
-{
-	Http *http = argument;
-
-	if (fd < http->nsockets)
-		http->sockets[fd] = (Socket){0};
-	return close(fd);
-}
 
 /* The new thread inherits this mask, and so never runs PostgreSQL's signal handlers. */
 int
@@ -168,14 +83,14 @@ http_create(int max_connections, const char *wait_event, SleepHandler on_sleep)
 	dlist_init(&http->idle);
 	dlist_init(&http->active);
 	dlist_init(&http->stillborn);
-	poller_open(&http->poller, wait_event);
+	poller_open(&http->sockets.poller, wait_event);
 	if (!(http->multi = curl_multi_init()))
 	{
-		poller_close(&http->poller);
+		sockets_free(&http->sockets);
 		check(CURLM_OUT_OF_MEMORY);
 	}
-	curl_multi_setopt(http->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
-	curl_multi_setopt(http->multi, CURLMOPT_SOCKETDATA, http);
+	curl_multi_setopt(http->multi, CURLMOPT_SOCKETFUNCTION, sockets_on_interest);
+	curl_multi_setopt(http->multi, CURLMOPT_SOCKETDATA, &http->sockets);
 	curl_multi_setopt(http->multi, CURLMOPT_TIMERFUNCTION, on_timer);
 	curl_multi_setopt(http->multi, CURLMOPT_TIMERDATA, http);
 	curl_multi_setopt(http->multi, CURLMOPT_MAXCONNECTS, (long) max_connections);
@@ -194,8 +109,7 @@ http_destroy(Http *http)
 	dlist_foreach(iterator, &http->idle)
 		transfer_destroy(dlist_container(Transfer, node, iterator.cur));
 	curl_multi_cleanup(http->multi);
-	poller_close(&http->poller);
-	free(http->sockets);
+	sockets_free(&http->sockets);
 }
 
 /* A handle that last served this endpoint needs no setting up. */
@@ -219,6 +133,7 @@ idle_transfer(Http *http, const Endpoint *endpoint)
 		Transfer *transfer = MemoryContextAllocZero(http->context, sizeof(Transfer));
 
 		transfer->http = http;
+		transfer->sockets = &http->sockets;
 		if (!(transfer->easy = curl_easy_init()))
 			check(CURLM_OUT_OF_MEMORY);
 		dlist_push_head(&http->idle, &transfer->node);
@@ -259,7 +174,7 @@ finish(Transfer *transfer, CURLcode result)
 {
 	Reply reply;
 
-	transfer_judge(transfer, result, &reply);
+	reply_judge(&transfer->hearing, result, &reply);
 	http_cancel(transfer);
 	transfer->handler(transfer->argument, &reply);
 }
@@ -314,53 +229,22 @@ static void
 act_on_sockets(Http *http, const Ready *ready, int count)
 {
 	for (int i = 0; i < count; i++)
-	{
-		/* An idle connection is readable when its peer hangs up.  libcurl will find that out. */
-		if (http->sockets[ready[i].socket].wanted)
+		if (sockets_is_awaited(&http->sockets, ready[i].socket))
 			act(http, ready[i].socket,
 				(ready[i].events & POLLER_READ ? CURL_CSELECT_IN : 0) |
 					(ready[i].events & POLLER_WRITE ? CURL_CSELECT_OUT : 0));
-		else
-			watch(http, ready[i].socket, 0);
-	}
-}
-
-/*
- * A receiver on the same machine answers sooner than we could sleep and wake.
- * With any other this fails, and is then tried ever more rarely.
- */
-static int
-spin(Http *http, Ready ready[POLLER_BATCH], Instant start)
-{
-	int count = 0;
-
-	if (http->spins_to_skip > 0)
-	{
-		http->spins_to_skip--;
-		return 0;
-	}
-	while (count == 0 && clock_now() < start + LONGEST_SPIN)
-		count = poller_poll(&http->poller, ready);
-	if (count > 0)
-		http->spin_penalty /= 2;
-	else
-	{
-		http->spins_to_skip = http->spin_penalty;
-		http->spin_penalty = Min(2 * http->spin_penalty + 1, MOST_SPINS_SKIPPED);
-	}
-	return count;
 }
 
 static int
 await_sockets(Http *http, Ready ready[POLLER_BATCH], Instant until, bool eager)
 {
 	Instant start = clock_now();
-	int count = eager && until > start ? spin(http, ready, start) : 0;
+	int count = eager && until > start ? poller_spin(&http->sockets.poller, ready) : 0;
 
 	if (count > 0)
 		return count;
-	count = poller_sleep(&http->poller, clock_milliseconds_until(Min(until, http->timer_at), start),
-						 ready);
+	count = poller_sleep(&http->sockets.poller,
+						 clock_milliseconds_until(Min(until, http->timer_at), start), ready);
 	if (http->on_sleep)
 		http->on_sleep(start, clock_now());
 	return count;
@@ -374,7 +258,7 @@ http_run(Http *http, Instant until, bool eager)
 
 	act_on_timer(http, clock_now());
 	if (!dlist_is_empty(&http->active))
-		count = poller_poll(&http->poller, ready);
+		count = poller_poll(&http->sockets.poller, ready);
 	if (!finish_ended(http) && count == 0)
 		count = await_sockets(http, ready, until, eager);
 	act_on_sockets(http, ready, count);

@@ -16,7 +16,12 @@
 #include "utils/memutils.h"
 #include "utils/wait_event.h"
 
+#include "clock.h"
 #include "http/poller.h"
+
+/* In microseconds.  Sleeping and being woken takes about as long. */
+#define LONGEST_SPIN 50
+#define MOST_SPINS_SKIPPED 1024
 
 #ifdef HAVE_SYS_EPOLL_H
 
@@ -111,6 +116,33 @@ poller_close(Poller *poller)
 {
 	FreeWaitEventSet(poller->waits);
 	close(poller->fd);
+}
+
+/*
+ * A receiver on the same machine answers sooner than we could sleep and wake.
+ * With any other this fails, and is then tried ever more rarely.
+ */
+int
+poller_spin(Poller *poller, Ready ready[POLLER_BATCH])
+{
+	Instant start = clock_now();
+	int count = 0;
+
+	if (poller->spins_to_skip > 0)
+	{
+		poller->spins_to_skip--;
+		return 0;
+	}
+	while (count == 0 && clock_now() < start + LONGEST_SPIN)
+		count = poller_poll(poller, ready);
+	if (count > 0)
+		poller->spin_penalty /= 2;
+	else
+	{
+		poller->spins_to_skip = poller->spin_penalty;
+		poller->spin_penalty = Min(2 * poller->spin_penalty + 1, MOST_SPINS_SKIPPED);
+	}
+	return count;
 }
 
 int

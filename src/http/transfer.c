@@ -1,6 +1,6 @@
 /*
  * transfer.c
- *		Sets up one request, and says what its result means.
+ *		Sets an easy handle up for one request.
  *
  * libcurl's callbacks must neither palloc nor ereport: an error would jump out
  * through libcurl's frames.
@@ -8,16 +8,11 @@
 #include "compat.h"
 
 #include "common/hashfn.h"
-#include "mb/pg_wchar.h"
 #include "utils/memutils.h"
 
 #include "http/address.h"
 #include "http/transfer.h"
 #include "settings.h"
-
-/* Past this much of a reply, hanging up is cheaper than reading on. */
-#define MOST_RECEIVED (128 * (size_t) 1024)
-#define LONGEST_RETRY_AFTER 3600
 
 static curl_socket_t
 on_open_socket(void *argument, curlsocktype purpose, struct curl_sockaddr *address)
@@ -25,8 +20,8 @@ on_open_socket(void *argument, curlsocktype purpose, struct curl_sockaddr *addre
 	Transfer *transfer = argument;
 
 	if (transfer->proxied || address_allowed(&address->addr))
-		return http_open_socket(transfer->http, address);
-	transfer->address_refused = true;
+		return sockets_open(transfer->sockets, address);
+	transfer->hearing.address_refused = true;
 	return CURL_SOCKET_BAD;
 }
 
@@ -36,37 +31,10 @@ on_connected(void *argument, char *remote_ip, char *local_ip, int remote_port, i
 {
 	Transfer *transfer = argument;
 
-	transfer->connected = transfer->proxied || address_text_allowed(remote_ip);
-	transfer->address_refused = !transfer->connected;
-	transfer->has_headers = false;
-	return transfer->connected ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
-}
-
-static size_t
-on_header(char *line, size_t one, size_t length, void *argument)
-{
-	Transfer *transfer = argument;
-	long status = 0;
-
-	if (length <= 2 && (line[0] == '\r' || line[0] == '\n'))
-	{
-		curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
-		transfer->has_headers = transfer->connected && status >= 200;
-	}
-	transfer->received += length;
-	return transfer->received > MOST_RECEIVED ? 0 : length;
-}
-
-static size_t
-on_body(char *data, size_t one, size_t length, void *argument)
-{
-	Transfer *transfer = argument;
-	size_t kept = Min(length, (size_t) (RESPONSE_KEPT - transfer->response_length));
-
-	memcpy(transfer->response + transfer->response_length, data, kept);
-	transfer->response_length += (int) kept;
-	transfer->received += length;
-	return transfer->received > MOST_RECEIVED ? 0 : length;
+	transfer->hearing.connected = transfer->proxied || address_text_allowed(remote_ip);
+	transfer->hearing.address_refused = !transfer->hearing.connected;
+	transfer->hearing.has_headers = false;
+	return transfer->hearing.connected ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
 }
 
 #define set_option(name, value) \
@@ -82,20 +50,20 @@ static CURLcode
 set_fixed_options(Transfer *transfer)
 {
 	set_option(PRIVATE, transfer);
-	set_option(ERRORBUFFER, transfer->error);
+	set_option(ERRORBUFFER, transfer->hearing.error);
 	set_option(NOSIGNAL, 1L);
 	set_option(OPENSOCKETFUNCTION, on_open_socket);
 	set_option(OPENSOCKETDATA, transfer);
-	set_option(CLOSESOCKETFUNCTION, http_close_socket);
-	set_option(CLOSESOCKETDATA, transfer->http);
+	set_option(CLOSESOCKETFUNCTION, sockets_close);
+	set_option(CLOSESOCKETDATA, transfer->sockets);
 	set_option(RESOLVER_START_FUNCTION, http_resolver_starts);
 	set_option(RESOLVER_START_DATA, transfer->http);
 	set_option(PREREQFUNCTION, on_connected);
 	set_option(PREREQDATA, transfer);
-	set_option(HEADERFUNCTION, on_header);
-	set_option(HEADERDATA, transfer);
-	set_option(WRITEFUNCTION, on_body);
-	set_option(WRITEDATA, transfer);
+	set_option(HEADERFUNCTION, reply_on_header);
+	set_option(HEADERDATA, &transfer->hearing);
+	set_option(WRITEFUNCTION, reply_on_body);
+	set_option(WRITEDATA, &transfer->hearing);
 	set_option(TCP_KEEPALIVE, 1L);
 
 	/* An encrypted key with no password would crash libcurl 7.88, or prompt for one. */
@@ -224,9 +192,7 @@ transfer_prepare(Transfer *transfer, const Endpoint *endpoint, const Message *me
 {
 	CURLcode result = set_endpoint_options(transfer, endpoint);
 
-	transfer->connected = transfer->address_refused = transfer->has_headers = false;
-	transfer->received = transfer->response_length = 0;
-	transfer->error[0] = '\0';
+	reply_expect(&transfer->hearing, transfer->easy);
 	if (result != CURLE_OK)
 		return result;
 	link_headers(transfer, message);
@@ -249,81 +215,4 @@ transfer_destroy(Transfer *transfer)
 {
 	curl_easy_cleanup(transfer->easy);
 	curl_url_cleanup(transfer->url);
-}
-
-/* Makes a peer's bytes into text that any database can store and any terminal can show. */
-static const char *
-sanitize(char *text, int length)
-{
-	for (int i = 0; i < length; i++)
-	{
-		unsigned char byte = text[i];
-		int width = byte >= 0x80 && GetDatabaseEncoding() == PG_UTF8 ?
-						pg_encoding_verifymbchar(PG_UTF8, &text[i], length - i) :
-						-1;
-
-		if (width > 0)
-			i += width - 1;
-		else if (byte < ' ' || byte >= 0x7F)
-			text[i] = byte == '\n' || byte == '\r' || byte == '\t' ? ' ' : '?';
-	}
-	text[length] = '\0';
-	return length > 0 ? text : NULL;
-}
-
-static void
-judge_status(Transfer *transfer, Reply *reply)
-{
-	long status = 0;
-	curl_off_t seconds = 0;
-
-	curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
-	reply->status = (int) status;
-	if (status / 100 == 2)
-	{
-		reply->outcome = OUTCOME_ACKNOWLEDGED;
-		return;
-	}
-
-	if (status == 410)
-		reply->outcome = OUTCOME_GONE;
-	else if (status == 429 || status == 502 || status == 503 || status == 504)
-		reply->outcome = OUTCOME_UNAVAILABLE;
-	else
-		reply->outcome = OUTCOME_REFUSED;
-	if (status == 429 || status == 503)
-		curl_easy_getinfo(transfer->easy, CURLINFO_RETRY_AFTER, &seconds);
-	reply->retry_after = SECONDS(Min(Max(seconds, 0), LONGEST_RETRY_AFTER));
-	snprintf(transfer->error, sizeof(transfer->error), "HTTP status %ld%s", status,
-			 status / 100 == 3 ? ": redirects are not followed" : "");
-	reply->error = transfer->error;
-	reply->response = sanitize(transfer->response, transfer->response_length);
-}
-
-/* Once the headers of a reply are in, its status stands, whatever becomes of its body. */
-void
-transfer_judge(Transfer *transfer, CURLcode result, Reply *reply)
-{
-	*reply = (Reply){0};
-	if (transfer->has_headers)
-	{
-		judge_status(transfer, reply);
-		return;
-	}
-
-	reply->outcome = transfer->connected ? OUTCOME_UNAVAILABLE : OUTCOME_UNREACHABLE;
-
-	/* The address is not named: a tenant who sees the error could look up internal names. */
-	if (transfer->address_refused &&
-		(result == CURLE_COULDNT_CONNECT || result == CURLE_ABORTED_BY_CALLBACK))
-		reply->error = "the receiver's address is not public, and not in outbox.allowed_networks";
-	else if (transfer->received > MOST_RECEIVED)
-		reply->error = "the reply's headers are too large";
-	else if (result == CURLE_OK)
-		reply->error = "the reply ended within its headers";
-	else if (!transfer->connected && transfer->error[0])
-		reply->error = sanitize(transfer->error, (int) strlen(transfer->error));
-	else
-		/* The details may quote the reply, and the reply may echo a secret. */
-		reply->error = curl_easy_strerror(result);
 }

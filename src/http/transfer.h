@@ -11,17 +11,19 @@
 #include "lib/ilist.h"
 
 #include "http/http.h"
+#include "http/reply.h"
+#include "http/sockets.h"
 
 #if !CURL_AT_LEAST_VERSION(7, 80, 0)
 #error "outbox needs libcurl 7.80 or later"
 #endif
 
-#define RESPONSE_KEPT 512
 #define FEW_HEADERS 12
 
 struct Transfer
 {
 	Http *http;
+	Sockets *sockets;
 	CURL *easy;
 	CURLU *url;
 	dlist_node node; /* in http->idle or http->active */
@@ -38,25 +40,15 @@ struct Transfer
 	struct curl_slist few_headers[FEW_HEADERS];
 	struct curl_slist *headers; /* those, or an allocation */
 
-	/* Set by libcurl's callbacks */
-	bool connected;
-	bool address_refused;
-	bool has_headers; /* all of a final reply's */
-	size_t received;
-	int response_length;
-	char response[RESPONSE_KEPT + 1];
-	char error[CURL_ERROR_SIZE];
+	Hearing hearing;
 };
 
 extern CURLcode transfer_prepare(Transfer *transfer, const Endpoint *endpoint,
 								 const Message *message);
-extern void transfer_judge(Transfer *transfer, CURLcode result, Reply *reply);
 extern void transfer_release(Transfer *transfer);
 extern void transfer_destroy(Transfer *transfer);
 
 /* http.c */
-extern curl_socket_t http_open_socket(Http *http, const struct curl_sockaddr *address);
-extern int http_close_socket(void *http, curl_socket_t socket);
 extern int http_resolver_starts(void *resolver, void *reserved, void *http);
 
 #endif

@@ -15,9 +15,9 @@
 
 #include "relay/apply.h"
 #include "relay/checkpoint.h"
+#include "relay/gauge.h"
 #include "relay/housekeeping.h"
 #include "relay/lending.h"
-#include "relay/gauge.h"
 #include "relay/roster.h"
 #include "relay/worker.h"
 #include "store/transaction.h"
@@ -230,6 +230,16 @@ close_credit(Credit *credit)
 		pfree(credit->worker);
 	*credit = credits[--ncredits];
 	apply_deferred_changes();
+}
+
+void
+lending_take_news(Loan *loan)
+{
+	List *subscribers = pg_atomic_exchange_u32(&loan->has_news, 0) ? roster_list() : NIL;
+	ListCell *cell;
+
+	foreach(cell, subscribers)
+		feed_expect_chunks(((Subscriber *) lfirst(cell))->feed);
 }
 
 /* Each goes back as soon as it is quiet, so that one hanging request holds up no other. */

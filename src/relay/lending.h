@@ -17,7 +17,8 @@ extern void lending_notice_save(void);
 /* Recalls this subscriber, or with NULL all.  Returns whether any is still lent. */
 extern bool lending_recall(const int64 *subscriber);
 
-/* For an assistant that starts no more requests. */
+/* For an assistant: on each pass, and once it starts no more requests. */
+extern void lending_take_news(Loan *loan);
 extern void lending_give_back(Loan *loan);
 
 #endif

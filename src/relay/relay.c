@@ -21,51 +21,26 @@
 #include "relay/budget.h"
 #include "relay/checkpoint.h"
 #include "relay/delivery.h"
+#include "relay/gauge.h"
 #include "relay/housekeeping.h"
 #include "relay/lending.h"
-#include "relay/gauge.h"
 #include "relay/routing.h"
+#include "relay/tenure.h"
 #include "relay/worker.h"
-#include "store/plans.h"
 #include "store/transaction.h"
 
 /* Lanes of all subscribers together, in items: some 16 MB. */
 #define LANE_MEMORY 320000
 
-/* How long requests in flight get to end when we must stop: for a shutdown, or for a command. */
-#define SHUTDOWN_GRACE SECONDS(2)
-#define GRACE SECONDS(1)
-
-/* We give up our worker slot after this long without work ... */
-#define LINGER SECONDS(8)
-#define ASSISTANT_LINGER MILLISECONDS(500)
-
-/* ... or, if another database is waiting for it, after this long in any case. */
-#define TURN SECONDS(1)
-#define SOON MILLISECONDS(100)
-
 #define FAILING_AFTER SECONDS(1)
-
-typedef enum Phase
-{
-	PHASE_SERVING,
-	PHASE_WINDING_DOWN, /* would yield, but awaits a slow request; serves the quick meanwhile */
-	PHASE_YIELDING,		/* starts nothing, and exits once its requests have ended */
-	PHASE_STOPPING,		/* likewise, but waits for them only so long */
-} Phase;
 
 static struct
 {
 	Loan *loan; /* if we are an assistant */
-	Instant started_at;
-	Instant active_at;
-	Instant yielding_since;
-	Instant stop_by;
 	Instant failing_since;
 	bool may_send;
-	bool clock_stepped;
 	Fence gate; /* what earlier relays routed may not be on the standbys of today */
-} relay = {.yielding_since = NEVER, .stop_by = NEVER, .failing_since = NEVER};
+} relay = {.failing_since = NEVER};
 
 PGDLLEXPORT void outbox_relay_main(Datum database);
 
@@ -108,57 +83,13 @@ find_work(void *unused)
 	transaction_end();
 }
 
-/* To cut a request short would repeat it, and a slow receiver might never get to answer. */
-static bool
-awaits_slow_request(Instant now)
-{
-	static Instant looked_at;
-	static bool awaits;
-
-	if (now < looked_at + SOON)
-		return awaits;
-
-	List *subscribers = roster_list();
-	ListCell *cell;
-
-	looked_at = now;
-	awaits = false;
-	foreach(cell, subscribers)
-		awaits |= delivery_oldest(lfirst(cell)) <= Min(relay.yielding_since, now - SLOW_REQUEST);
-	return awaits;
-}
-
-static Phase
-choose_phase(Instant now)
-{
-	if (relay.stop_by == NEVER && worker_must_stop(now))
-		relay.stop_by = now + (ShutdownRequestPending ? SHUTDOWN_GRACE : GRACE);
-	if (relay.stop_by != NEVER)
-		return PHASE_STOPPING;
-	if (relay.loan)
-		return relay.loan->recalled ? PHASE_YIELDING : PHASE_SERVING;
-
-	/* Stored times are wall-clock times, so after a step start again from them. */
-	bool should_yield =
-		(shared->slots_wanted && now > relay.started_at + TURN) || relay.clock_stepped;
-
-	relay.yielding_since = should_yield ? Min(relay.yielding_since, now) : NEVER;
-	if (!should_yield)
-		return PHASE_SERVING;
-	return awaits_slow_request(now) ? PHASE_WINDING_DOWN : PHASE_YIELDING;
-}
-
 /* Returns whether the roster is fit to send by. */
 static bool
 take_in(Instant now)
 {
 	if (relay.loan)
 	{
-		List *subscribers = pg_atomic_exchange_u32(&relay.loan->has_news, 0) ? roster_list() : NIL;
-		ListCell *cell;
-
-		foreach(cell, subscribers)
-			feed_expect_chunks(((Subscriber *) lfirst(cell))->feed);
+		lending_take_news(relay.loan);
 		return true;
 	}
 
@@ -177,8 +108,8 @@ serve(Instant now, Phase phase)
 	bool healthy = !checkpoint_is_failing() && take_in(now);
 
 	relay.may_send = healthy && fence_is_down(&relay.gate, now);
-	if (relay.may_send && delivery_take_turns(now, phase == PHASE_WINDING_DOWN) > 0 && !relay.loan)
-		relay.active_at = now;
+	if (relay.may_send && delivery_take_turns(now, phase == PHASE_WINDING_DOWN) > 0)
+		tenure_note_work(now);
 	transaction_end();
 
 	relay.failing_since = healthy ? NEVER : Min(relay.failing_since, now);
@@ -199,7 +130,7 @@ store(Instant now, Phase phase)
 	if (checkpoint_tend(now, urgent) && !relay.loan)
 	{
 		pg_atomic_write_u32(hurry, 0);
-		relay.active_at = now;
+		tenure_note_work(now);
 	}
 	if (relay.loan)
 	{
@@ -208,7 +139,7 @@ store(Instant now, Phase phase)
 		return;
 	}
 	lending_tend(now, phase == PHASE_SERVING);
-	if (phase <= PHASE_WINDING_DOWN && relay.failing_since == NEVER)
+	if (phase_starts_requests(phase) && relay.failing_since == NEVER)
 		housekeeping_tend(now);
 }
 
@@ -225,31 +156,11 @@ next_work(Instant now)
 	return Min(Min(at, reader_next_wake(now)), Min(apply_next_wake(), housekeeping_next_wake()));
 }
 
-static bool
-is_done(Instant now, Phase phase, Instant work_at)
-{
-	if (phase == PHASE_STOPPING && now >= relay.stop_by)
-		return true;
-	if (budget_in_flight() > 0 || lending_is_active())
-		return false;
-	if (phase != PHASE_SERVING)
-		return true;
-	if (relay.loan || relay.failing_since != NEVER || relay.gate.raised)
-		return false;
-	if (shared->slots_wanted)
-		return work_at > now + SOON;
-	return now > relay.active_at + LINGER && work_at > now + LINGER / 2 && !reader_is_holding();
-}
-
 /* What is too dear to do on every pass. */
 static void
 look_around(Instant now)
 {
-	if (relay.loan && !gauge_is_light())
-		relay.active_at = now;
-	else if (relay.loan && now > relay.active_at + ASSISTANT_LINGER)
-		relay.loan->recalled = true;
-	relay.clock_stepped = clock_has_stepped();
+	tenure_review(now);
 
 	/* A relay that is busy enough never waits, which is where this is usually noticed. */
 	if (!PostmasterIsAlive())
@@ -282,42 +193,27 @@ start_patiently(MemoryContext pass)
 {
 	for (;;)
 	{
-		if (choose_phase(begin_pass(pass)) != PHASE_SERVING)
+		if (tenure_phase(begin_pass(pass)) != PHASE_SERVING)
 			worker_exit(true, 0);
 		if (transaction_try(find_work, NULL, "start"))
 			return;
 		worker_report(PROBLEM_STORE);
-		delivery_await(clock_now() + SOON);
+		delivery_await(clock_now() + RETRY_AFTER_ERROR);
 	}
-}
-
-static Instant
-sleep_limit(Instant now, Phase phase, Instant work_at)
-{
-	Instant until = Min(Min(checkpoint_next_wake(), lending_next_wake()),
-						Min(worker_next_wake(now), relay.stop_by));
-
-	if (phase != PHASE_SERVING)
-		return Min(Min(until, now + SOON), phase == PHASE_WINDING_DOWN ? work_at : NEVER);
-
-	Instant idle_at = relay.active_at + (relay.loan ? ASSISTANT_LINGER : LINGER) + 1;
-
-	return Min(Min(until, work_at), idle_at > now && !shared->slots_wanted ? idle_at : now + TURN);
 }
 
 void
 outbox_relay_main(Datum database)
 {
 	relay.loan = worker_begin(DatumGetObjectId(database));
-	relay.started_at = relay.active_at = clock_now();
-	fence_raise(&relay.gate, InvalidXLogRecPtr, relay.started_at);
+	tenure_begin(relay.loan, clock_now());
+	fence_raise(&relay.gate, InvalidXLogRecPtr, clock_now());
 
 	MemoryContext pass =
 		AllocSetContextCreate(TopMemoryContext, "outbox pass", ALLOCSET_DEFAULT_SIZES);
 
 	scheduler_init(AllocSetContextCreate(TopMemoryContext, "outbox lanes", ALLOCSET_DEFAULT_SIZES),
 				   LANE_MEMORY);
-	plans_ignore_statistics();
 	roster_init();
 	apply_init();
 	delivery_init();
@@ -330,20 +226,21 @@ outbox_relay_main(Datum database)
 		if (gauge_measure(now))
 			look_around(now);
 
-		Phase phase = choose_phase(now);
+		Phase phase = tenure_phase(now);
 
-		if (phase <= PHASE_WINDING_DOWN)
+		if (phase_starts_requests(phase))
 			serve(now, phase);
 		store(now, phase);
 
 		Instant work_at = next_work(now);
 
-		if (is_done(now, phase, work_at))
+		if (tenure_is_over(now, phase, work_at, relay.failing_since != NEVER || relay.gate.raised))
 		{
 			checkpoint_finish();
 			worker_exit(true,
 						phase == PHASE_SERVING && !checkpoint_is_failing() ? next_work(now) : 0);
 		}
-		delivery_await(sleep_limit(now, phase, work_at));
+		delivery_await(Min(tenure_next_look(now, phase, work_at),
+						   Min(checkpoint_next_wake(), lending_next_wake())));
 	}
 }

@@ -1,65 +1,23 @@
 /*
  * worker.c
- *		Makes sure that a database has one relay at a time, and that the relay
- *		runs under settings of its own choosing.
+ *		Makes sure that a database has one relay at a time, and a loan one assistant.
  */
 #include "compat.h"
 
 #include "access/xact.h"
-#include "catalog/pg_authid.h"
 #include "miscadmin.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
-#include "storage/procarray.h"
 #include "tcop/tcopprot.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
 #include "relay/worker.h"
-#include "settings.h"
-#include "store/sql.h"
+#include "store/session.h"
 
 #define FIRST_RESTART_DELAY MILLISECONDS(100)
 #define LONGEST_RESTART_DELAY SECONDS(10)
-
-/* A command that is going to fail does so within this time, and we stay. */
-#define CLAIM_PATIENCE MILLISECONDS(50)
-
-/* A database's owner can set any of these for it.  Those that a version lacks are skipped. */
-static const char *const pinned_settings[][2] = {
-	{"role", "none"},
-	{"search_path", "pg_catalog, pg_temp"},
-	{"session_replication_role", "replica"}, /* so no user's trigger runs with our rights */
-	{"row_security", "off"},
-	{"default_transaction_isolation", "read committed"},
-	{"default_transaction_read_only", "off"},
-	{"synchronous_commit", "off"},
-	{"lock_timeout", "50ms"},
-	{"statement_timeout", "0"},
-	{"transaction_timeout", "0"},
-	{"exit_on_error", "off"},
-	{"standard_conforming_strings", "on"},
-	{"transform_null_equals", "off"},
-	{"array_nulls", "on"},
-	{"timezone", "UTC"},
-	{"work_mem", "4MB"},
-	{"jit", "off"},
-	{"max_parallel_workers_per_gather", "0"},
-
-	/* Our tables swing between empty and huge, so no plan may depend on their statistics. */
-	{"enable_indexscan", "on"},
-	{"enable_indexonlyscan", "on"},
-	{"enable_nestloop", "on"},
-	{"enable_tidscan", "on"},
-	{"enable_seqscan", "off"},
-	{"enable_bitmapscan", "off"},
-	{"enable_hashjoin", "off"},
-	{"enable_mergejoin", "off"},
-	{"enable_material", "off"},
-	{"enable_memoize", "off"},
-};
 
 static Database *database;
 static Loan *loan;
@@ -163,18 +121,6 @@ claim(Oid oid, int index)
 	return true;
 }
 
-static void
-pin_settings(void)
-{
-	StartTransactionCommand();
-	SetSessionAuthorization(BOOTSTRAP_SUPERUSERID, true);
-	for (size_t i = 0; i < lengthof(pinned_settings); i++)
-		if (GetConfigOption(pinned_settings[i][0], true, false))
-			SetConfigOption(pinned_settings[i][0], pinned_settings[i][1], PGC_SUSET,
-							PGC_S_OVERRIDE);
-	CommitTransactionCommand();
-}
-
 /* lock_timeout arrives as this signal.  So does pg_cancel_backend(), which we ignore. */
 static void
 on_cancel(SIGNAL_ARGS)
@@ -215,49 +161,22 @@ worker_begin(Oid oid)
 	on_shmem_exit(release, 0);
 
 	BackgroundWorkerInitializeConnectionByOid(oid, InvalidOid, 0);
-	pin_settings();
+	session_prepare();
 	RegisterXactCallback(forget_cancel, NULL);
 	pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
-	sql_writes = true;
 	return loan;
-}
-
-/*
- * A command that needs the database to itself waits five seconds for others to
- * leave.  It gains nothing from our leaving while sessions of users remain.
- */
-static bool
-is_in_the_way(Instant now)
-{
-	static Instant claimed_since = NEVER;
-
-	claimed_since = database->claims > 0 ? Min(claimed_since, now) : NEVER;
-	if (database->forced_claims > 0)
-		return true;
-	return claimed_since <= now - CLAIM_PATIENCE &&
-		   CountDBBackends(MyDatabaseId) <=
-			   1 + shared_count_assistants(MyDatabaseId) + database->claims_from_inside;
-}
-
-/* Is there a reason to exit within seconds? */
-bool
-worker_must_stop(Instant now)
-{
-	return ShutdownRequestPending || !settings.enabled || (loan && loan->orphaned) ||
-		   is_in_the_way(now);
-}
-
-Instant
-worker_next_wake(Instant now)
-{
-	return database->claims > 0 ? now + CLAIM_PATIENCE / 2 : NEVER;
 }
 
 void
 worker_report(Problem problem)
 {
-	if (!loan)
-		database->problem = problem;
+	if (loan)
+		return;
+	if (problem == PROBLEM_STANDBY && database->problem != problem)
+		ereport(LOG, errmsg("outbox relay is waiting for a synchronous standby"),
+				errdetail("An event is sent only once the standby has it."),
+				errhint("See synchronous_standby_names and pg_stat_replication."));
+	database->problem = problem;
 }
 
 /* wake_at is when a relay is next needed, unless there is news before. */

@@ -16,8 +16,6 @@ extern BackgroundWorkerHandle *worker_start(Oid database, const Loan *loan);
 /* Claims the database or the loan, or exits, and connects.  Returns the loan, if any. */
 extern Loan *worker_begin(Oid database);
 
-extern bool worker_must_stop(Instant now);
-extern Instant worker_next_wake(Instant now);
 extern void worker_report(Problem problem);
 extern void worker_exit(bool installed, Instant wake_at) __attribute__((noreturn));
 

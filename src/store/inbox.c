@@ -33,7 +33,7 @@
 static Statement insert_id = {
 	"INSERT INTO outbox.inbox (consumer, event_id) VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING true",
 	{TEXTOID, TEXTOID},
-	.writes = true};
+	.is_volatile = true};
 
 static TimestampTz
 expiry_cutoff(TimestampTz now)

@@ -11,7 +11,7 @@
 
 #include "store/sql.h"
 
-bool sql_writes;
+bool sql_all_volatile;
 
 static int
 count_arguments(const Statement *statement)
@@ -74,7 +74,7 @@ sql_execute(Statement *statement, Datum *arguments)
 		statement->plan = plan;
 	}
 
-	bool read_only = !sql_writes && !statement->writes;
+	bool read_only = !sql_all_volatile && !statement->is_volatile;
 	int result = SPI_execute_plan(statement->plan, arguments, NULL, read_only, 0);
 
 	if (result < 0)

@@ -17,7 +17,7 @@ typedef struct Statement
 {
 	const char *text;
 	Oid types[SQL_MAX_ARGUMENTS]; /* ends at the first 0 */
-	bool writes;				  /* even in a backend */
+	bool is_volatile;
 	SPIPlanPtr plan;
 } Statement;
 
@@ -40,10 +40,10 @@ typedef struct Bulk
 #define sql_run(statement, ...) sql_execute(statement, (Datum[]){__VA_ARGS__})
 
 /*
- * A backend reads with the active snapshot, as a STABLE function does.  A worker
- * sets sql_writes, and then each statement sees all that came before it.
+ * A statement reads with the active snapshot, as in a STABLE function.  A volatile
+ * one may write, and sees all that came before it.  In a relay, they all are.
  */
-extern bool sql_writes;
+extern bool sql_all_volatile;
 
 extern Rows sql_execute(Statement *statement, Datum *arguments);
 extern void bulk_add(Bulk *bulk, const NullableDatum *row);

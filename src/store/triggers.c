@@ -25,7 +25,7 @@ static Statement altered_relations = {
 	" UNION SELECT typed.oid FROM pg_event_trigger_ddl_commands()"
 	" JOIN pg_class composite ON composite.oid = objid AND composite.relkind = 'c'"
 	" JOIN pg_class typed ON typed.reloftype = composite.reltype",
-	.writes = true};
+	.is_volatile = true};
 
 List *
 triggers_find(Relation table)

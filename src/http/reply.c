@@ -1,0 +1,126 @@
+/*
+ * reply.c
+ *		Takes in a reply, which is untrusted, and says what it means.
+ */
+#include "compat.h"
+
+#include "mb/pg_wchar.h"
+
+#include "http/reply.h"
+
+/* Past this much of a reply, hanging up is cheaper than reading on. */
+#define MOST_RECEIVED (128 * (size_t) 1024)
+#define LONGEST_RETRY_AFTER 3600
+
+void
+reply_expect(Hearing *hearing, CURL *easy)
+{
+	hearing->easy = easy;
+	hearing->connected = hearing->address_refused = hearing->has_headers = false;
+	hearing->received = hearing->response_length = 0;
+	hearing->error[0] = '\0';
+}
+
+size_t
+reply_on_header(char *line, size_t one, size_t length, void *argument)
+{
+	Hearing *hearing = argument;
+	long status = 0;
+
+	if (length <= 2 && (line[0] == '\r' || line[0] == '\n'))
+	{
+		curl_easy_getinfo(hearing->easy, CURLINFO_RESPONSE_CODE, &status);
+		hearing->has_headers = hearing->connected && status >= 200;
+	}
+	hearing->received += length;
+	return hearing->received > MOST_RECEIVED ? 0 : length;
+}
+
+size_t
+reply_on_body(char *data, size_t one, size_t length, void *argument)
+{
+	Hearing *hearing = argument;
+	size_t kept = Min(length, (size_t) (RESPONSE_KEPT - hearing->response_length));
+
+	memcpy(hearing->response + hearing->response_length, data, kept);
+	hearing->response_length += (int) kept;
+	hearing->received += length;
+	return hearing->received > MOST_RECEIVED ? 0 : length;
+}
+
+/* Makes a peer's bytes into text that any database can store and any terminal can show. */
+static const char *
+sanitize(char *text, int length)
+{
+	for (int i = 0; i < length; i++)
+	{
+		unsigned char byte = text[i];
+		int width = byte >= 0x80 && GetDatabaseEncoding() == PG_UTF8 ?
+						pg_encoding_verifymbchar(PG_UTF8, &text[i], length - i) :
+						-1;
+
+		if (width > 0)
+			i += width - 1;
+		else if (byte < ' ' || byte >= 0x7F)
+			text[i] = byte == '\n' || byte == '\r' || byte == '\t' ? ' ' : '?';
+	}
+	text[length] = '\0';
+	return length > 0 ? text : NULL;
+}
+
+static void
+judge_status(Hearing *hearing, Reply *reply)
+{
+	long status = 0;
+	curl_off_t seconds = 0;
+
+	curl_easy_getinfo(hearing->easy, CURLINFO_RESPONSE_CODE, &status);
+	reply->status = (int) status;
+	if (status / 100 == 2)
+	{
+		reply->outcome = OUTCOME_ACKNOWLEDGED;
+		return;
+	}
+
+	if (status == 410)
+		reply->outcome = OUTCOME_GONE;
+	else if (status == 429 || status == 502 || status == 503 || status == 504)
+		reply->outcome = OUTCOME_UNAVAILABLE;
+	else
+		reply->outcome = OUTCOME_REFUSED;
+	if (status == 429 || status == 503)
+		curl_easy_getinfo(hearing->easy, CURLINFO_RETRY_AFTER, &seconds);
+	reply->retry_after = SECONDS(Min(Max(seconds, 0), LONGEST_RETRY_AFTER));
+	snprintf(hearing->error, sizeof(hearing->error), "HTTP status %ld%s", status,
+			 status / 100 == 3 ? ": redirects are not followed" : "");
+	reply->error = hearing->error;
+	reply->response = sanitize(hearing->response, hearing->response_length);
+}
+
+/* Once the headers of a reply are in, its status stands, whatever becomes of its body. */
+void
+reply_judge(Hearing *hearing, CURLcode result, Reply *reply)
+{
+	*reply = (Reply){0};
+	if (hearing->has_headers)
+	{
+		judge_status(hearing, reply);
+		return;
+	}
+
+	reply->outcome = hearing->connected ? OUTCOME_UNAVAILABLE : OUTCOME_UNREACHABLE;
+
+	/* The address is not named: a tenant who sees the error could look up internal names. */
+	if (hearing->address_refused &&
+		(result == CURLE_COULDNT_CONNECT || result == CURLE_ABORTED_BY_CALLBACK))
+		reply->error = "the receiver's address is not public, and not in outbox.allowed_networks";
+	else if (hearing->received > MOST_RECEIVED)
+		reply->error = "the reply's headers are too large";
+	else if (result == CURLE_OK)
+		reply->error = "the reply ended within its headers";
+	else if (!hearing->connected && hearing->error[0])
+		reply->error = sanitize(hearing->error, (int) strlen(hearing->error));
+	else
+		/* The details may quote the reply, and the reply may echo a secret. */
+		reply->error = curl_easy_strerror(result);
+}

@@ -1,0 +1,29 @@
+/*
+ * sockets.h
+ *		Keeps the poller in step with libcurl's sockets.  Private to the HTTP files.
+ */
+#ifndef OUTBOX_SOCKETS_H
+#define OUTBOX_SOCKETS_H
+
+#include <curl/curl.h>
+
+#include "http/poller.h"
+
+typedef struct Sockets
+{
+	Poller poller;
+	struct Socket *by_descriptor; /* from malloc */
+	int count;
+} Sockets;
+
+extern void sockets_free(Sockets *sockets);
+
+/* For a socket that is ready: whether libcurl wants to hear of it. */
+extern bool sockets_is_awaited(Sockets *sockets, curl_socket_t fd);
+
+/* For libcurl's callbacks. */
+extern int sockets_on_interest(CURL *easy, curl_socket_t fd, int what, void *sockets, void *unused);
+extern curl_socket_t sockets_open(Sockets *sockets, const struct curl_sockaddr *address);
+extern int sockets_close(void *sockets, curl_socket_t fd);
+
+#endif
