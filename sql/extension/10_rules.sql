@@ -11,6 +11,21 @@ AS 'MODULE_PATHNAME', 'outbox_topic_matches';
 COMMENT ON FUNCTION outbox.topic_matches IS
     'internal: whether any of the patterns matches the topic; * is any run of characters';
 
+CREATE FUNCTION outbox.filter_matches(payload jsonb, filter jsonpath) RETURNS boolean
+LANGUAGE c STABLE STRICT
+AS 'MODULE_PATHNAME', 'outbox_filter_matches';
+COMMENT ON FUNCTION outbox.filter_matches IS 'internal: whether a subscriber''s filter lets a payload by';
+
+CREATE FUNCTION outbox.filter_run(payload jsonb, filter jsonpath) RETURNS boolean
+LANGUAGE c STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS 'MODULE_PATHNAME', 'outbox_filter_run';
+COMMENT ON FUNCTION outbox.filter_run IS 'internal: filter_matches, under the relay''s time limit';
+
+CREATE FUNCTION outbox.lane_key(entity text, sequence bigint) RETURNS bigint
+LANGUAGE c IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+AS 'MODULE_PATHNAME', 'outbox_lane_key';
+COMMENT ON FUNCTION outbox.lane_key IS 'internal: the lane that keeps an event in order';
+
 CREATE FUNCTION outbox.address_allowed(address inet) RETURNS boolean
 LANGUAGE c STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 AS 'MODULE_PATHNAME', 'outbox_address_allowed';

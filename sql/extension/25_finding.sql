@@ -39,7 +39,7 @@ CREATE FUNCTION outbox.events_of(entity text) RETURNS SETOF outbox.event
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT e.* FROM unnest(outbox.candidates(entity)) span,
          LATERAL (SELECT * FROM outbox.event
-                  WHERE sequence >= lower(span) AND sequence < coalesce(upper(span), ~(1::bigint << 63))
+                  WHERE sequence >= lower(span) AND sequence < coalesce(upper(span), 9223372036854775807)
                     AND entity = events_of.entity
                   ORDER BY sequence OFFSET 0) e
 $$;

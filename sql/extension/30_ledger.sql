@@ -62,7 +62,7 @@ CREATE TABLE outbox.progress (
     saved_at        timestamptz
 ) WITH (fillfactor = 50);
 COMMENT ON TABLE outbox.progress IS 'internal: what the relay knows of each subscriber';
-COMMENT ON COLUMN outbox.progress.scope IS 'the numbers that the subscription covers';
+COMMENT ON COLUMN outbox.progress.scope IS 'of the numbers yet to be routed, those that the subscription covers';
 
 -- A large backlog is summed up and searched by the generated columns. With the large sets out of
 -- line, that is a scan of a narrow table, and the relay has no index to keep up.
@@ -122,6 +122,21 @@ CREATE TABLE outbox.dead (
 );
 COMMENT ON TABLE outbox.dead IS 'internal: dead letters; discarded ones stay for outbox_trace';
 
+-- A success leaves no row, so outbox_trace asks whether the event matched. It must ask with the
+-- options of the time: those of the subscriber's last row here that has the event's number.
+CREATE TABLE outbox.selection (
+    subscriber bigint,
+    id         bigint,
+    numbers    int8multirange NOT NULL,
+    topics     text[],
+    filter     jsonpath,
+    PRIMARY KEY (subscriber, id)
+);
+CREATE INDEX selection_end ON outbox.selection (upper(numbers)) WHERE topics IS NULL;
+COMMENT ON TABLE outbox.selection IS 'internal: the topics and filter that decided on each event';
+COMMENT ON COLUMN outbox.selection.topics IS 'NULL for the topics and filter of the row before';
+COMMENT ON INDEX outbox.selection_end IS 'finds the rows whose events have expired';
+
 CREATE TABLE outbox.adoption (
     origin  integer,
     adopted integer,
@@ -153,7 +168,7 @@ BEGIN
     PERFORM pg_extension_config_dump('outbox.change_id', '');
     FOREACH relation IN ARRAY '{outbox.subscriber, outbox.cursor, outbox.held, outbox.progress,
                                 outbox.chunk, outbox.lane, outbox.parked, outbox.dead,
-                                outbox.adoption, outbox.change}'::regclass[] LOOP
+                                outbox.selection, outbox.adoption, outbox.change}'::regclass[] LOOP
         PERFORM pg_extension_config_dump(relation, '');
         EXECUTE format('ALTER TABLE %s SET (autovacuum_vacuum_scale_factor = 0.05, '
                        'autovacuum_vacuum_threshold = 1000, vacuum_truncate = off)', relation);
@@ -168,6 +183,12 @@ COMMENT ON FUNCTION outbox.announce_change IS 'internal: tells the relay to watc
 CREATE TRIGGER announce AFTER INSERT ON outbox.change EXECUTE FUNCTION outbox.announce_change();
 ALTER TABLE outbox.change ENABLE ALWAYS TRIGGER announce;
 COMMENT ON TRIGGER announce ON outbox.change IS 'wakes the relay';
+
+CREATE FUNCTION outbox.keep_events() RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    LOCK TABLE outbox.change IN ROW EXCLUSIVE MODE
+$$;
+COMMENT ON FUNCTION outbox.keep_events IS 'internal: holds off housekeeping until this transaction ends';
 
 CREATE FUNCTION outbox.unread(origin integer) RETURNS int8multirange
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -191,35 +212,3 @@ LANGUAGE c STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS 'MODULE_PATHNAME', 'outbox_still_to_come';
 COMMENT ON FUNCTION outbox.still_to_come IS
     'internal: the unread numbers, less the events before since that others have committed';
-
-CREATE FUNCTION outbox.filter_matches(payload jsonb, filter jsonpath) RETURNS boolean
-LANGUAGE c STABLE STRICT
-AS 'MODULE_PATHNAME', 'outbox_filter_matches';
-COMMENT ON FUNCTION outbox.filter_matches IS 'internal: whether a subscriber''s filter lets a payload by';
-
-CREATE FUNCTION outbox.lane_key(entity text, sequence bigint) RETURNS bigint
-LANGUAGE c IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
-AS 'MODULE_PATHNAME', 'outbox_lane_key';
-COMMENT ON FUNCTION outbox.lane_key IS 'internal: the lane that keeps an event in order';
-
-CREATE FUNCTION outbox.note_erasure() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF TG_OP = 'DELETE' THEN
-        INSERT INTO outbox.change (kind, numbers)
-        SELECT 'drop', range_agg(int8range(sequence, sequence, '[]'))
-        FROM erased GROUP BY sequence / 65536;
-    ELSE
-        INSERT INTO outbox.change (kind, numbers)
-        SELECT 'drop', multirange(int8range(NULL, max(sequence), '[]'))
-        FROM outbox.event HAVING max(sequence) IS NOT NULL;
-    END IF;
-    RETURN NULL;
-END $$;
-COMMENT ON FUNCTION outbox.note_erasure IS 'internal: has the relay forget deleted events';
-
-CREATE TRIGGER note_delete AFTER DELETE ON outbox.event REFERENCING OLD TABLE AS erased
-    EXECUTE FUNCTION outbox.note_erasure();
-CREATE TRIGGER note_truncate BEFORE TRUNCATE ON outbox.event EXECUTE FUNCTION outbox.note_erasure();
-COMMENT ON TRIGGER note_delete ON outbox.event IS 'erasure: their failures go, their entities move on';
-COMMENT ON TRIGGER note_truncate ON outbox.event IS 'erasure of everything';

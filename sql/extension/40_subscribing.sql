@@ -1,75 +1,5 @@
 -- Making, changing and removing subscribers.
 
-CREATE FUNCTION outbox.require(argument text, value anyelement) RETURNS void
-LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF value IS NULL THEN
-        RAISE null_value_not_allowed USING MESSAGE = format('%s must not be null', argument),
-            HINT = 'Pass a value. Where the argument is optional, leave it out to mean all.';
-    END IF;
-END $$;
-COMMENT ON FUNCTION outbox.require IS 'internal: raises an error for a null argument';
-
-CREATE FUNCTION outbox.find_subscriber(name text, advice text = 'Names are case-sensitive.')
-RETURNS outbox.subscriber
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    result outbox.subscriber;
-BEGIN
-    PERFORM outbox.require('name', name);
-    SELECT * INTO result FROM outbox.subscriber s WHERE s.name = find_subscriber.name;
-    IF NOT FOUND THEN
-        RAISE undefined_object USING MESSAGE = format('subscriber "%s" does not exist', name),
-            HINT = 'outbox.status lists the subscribers. ' || advice;
-    END IF;
-    RETURN result;
-END $$;
-COMMENT ON FUNCTION outbox.find_subscriber IS 'internal: a subscriber by name, or an error';
-
-CREATE FUNCTION outbox.keep_events() RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    LOCK TABLE outbox.change IN ROW EXCLUSIVE MODE
-$$;
-COMMENT ON FUNCTION outbox.keep_events IS 'internal: holds off housekeeping until this transaction ends';
-
--- Adds retained events to the end of a subscriber's backlog, but for those among the excepted numbers.
--- Returns how many it added, and their extent.
-CREATE FUNCTION outbox.send_again(s outbox.subscriber, since timestamptz, until timestamptz,
-                                  entity text = NULL, excepted int8multirange = '{}',
-                                  OUT total bigint, OUT extent int8multirange)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan
-SET jit = off AS $$
-DECLARE
-    origins integer[] := outbox.own_origins() || s.origin;
-    among int8multirange := outbox.numbers_between(since, until) - excepted;
-BEGIN
-    IF entity IS NOT NULL THEN
-        among := among * outbox.candidates(entity);
-    END IF;
-    WITH chosen AS (
-        SELECT e.sequence FROM unnest(among) span, LATERAL (
-            SELECT sequence FROM outbox.event e
-            WHERE sequence >= lower(span) AND sequence < upper(span)
-              AND emitted_at BETWEEN since AND until AND origin = ANY (origins)
-              AND (send_again.entity IS NULL OR e.entity = send_again.entity)
-              AND ('*' = ANY (s.topics) OR outbox.topic_matches(topic, s.topics))
-              AND (s.filter IS NULL OR outbox.filter_matches(payload, s.filter))
-            ORDER BY sequence OFFSET 0) e
-    ), added AS (
-        INSERT INTO outbox.change (subscriber, kind, numbers)
-        SELECT s.id, 'add', range_agg(int8range(sequence, sequence, '[]'))
-        FROM chosen GROUP BY sequence / 8192 ORDER BY sequence / 8192
-        RETURNING numbers
-    ), revived AS (
-        DELETE FROM outbox.dead d USING added, unnest(numbers) span
-        WHERE d.sequence >= lower(span) AND d.sequence < upper(span) AND d.subscriber = s.id
-    )
-    SELECT coalesce(sum(outbox.cardinality(numbers)), 0),
-           multirange(int8range(coalesce(min(lower(numbers)), 0), coalesce(max(upper(numbers)), 0)))
-    INTO total, extent FROM added;
-END $$;
-COMMENT ON FUNCTION outbox.send_again IS 'internal: owes retained events to a subscriber';
-
 -- A new subscriber is owed every event that has not committed yet, and with since, older ones.
 -- The relay may route some of them before this transaction commits, so it is asked to join: to
 -- look back over those numbers when it first sees the subscriber.
@@ -77,15 +7,13 @@ CREATE PROCEDURE outbox.open_subscription(s outbox.subscriber, since timestamptz
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     to_come int8multirange;
-    retained int8multirange := '{}';
 BEGIN
     PERFORM outbox.keep_events();
     to_come := outbox.still_to_come(coalesce(since, 'infinity'));
     IF since IS NOT NULL THEN
-        retained := (outbox.send_again(s, since, 'infinity', excepted => to_come)).extent
-                    - outbox.unread(s.origin);
+        PERFORM outbox.send_again(s, since, 'infinity', excepted => to_come);
     END IF;
-    INSERT INTO outbox.progress (subscriber, scope) VALUES (s.id, to_come + retained);
+    INSERT INTO outbox.progress (subscriber, scope) VALUES (s.id, to_come);
     INSERT INTO outbox.change (subscriber, kind, numbers) VALUES (s.id, 'join', to_come);
 END $$;
 COMMENT ON PROCEDURE outbox.open_subscription IS 'internal: says which events a new subscriber gets';

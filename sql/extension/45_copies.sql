@@ -150,7 +150,8 @@ BEGIN
     DELETE FROM outbox.adoption WHERE origin = old_origin;
 
     -- Not TRUNCATE, which refuses tables that the calling TRUNCATE is still using.
-    FOREACH relation IN ARRAY '{cursor, held, progress, chunk, lane, parked, dead, digest, change}'::text[] LOOP
+    FOREACH relation IN ARRAY '{cursor, held, progress, chunk, lane, parked, dead, selection, digest,
+                                change}'::text[] LOOP
         EXECUTE format('DELETE FROM outbox.%I', relation);
     END LOOP;
     INSERT INTO outbox.change (kind) SELECT 'reload' WHERE EXISTS (SELECT FROM outbox.event);

@@ -32,11 +32,6 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox.owed IS 'internal: which of these events each subscriber has yet to get';
 
-CREATE FUNCTION outbox.filter_run(payload jsonb, filter jsonpath) RETURNS boolean
-LANGUAGE c STABLE STRICT SET search_path = pg_catalog, pg_temp
-AS 'MODULE_PATHNAME', 'outbox_filter_run';
-COMMENT ON FUNCTION outbox.filter_run IS 'internal: filter_matches, under the relay''s time limit';
-
 CREATE FUNCTION outbox.filter_rejects(payload jsonb, filter jsonpath) RETURNS boolean
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -80,11 +75,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                CASE WHEN d.discarded THEN 'discarded'
                     WHEN d.sequence IS NOT NULL THEN 'dead'
                     WHEN l.sequence = e.sequence THEN 'retrying'
-                    WHEN NOT outbox.topic_matches(e.topic, s.topics) THEN 'not_subscribed'
-                    WHEN outbox.filter_rejects(e.payload, s.filter) THEN 'filtered'
+                    WHEN outbox.topic_matches(e.topic, options.topics) IS NOT TRUE THEN 'not_subscribed'
+                    WHEN outbox.filter_rejects(e.payload, options.filter) THEN 'filtered'
                     WHEN owed.numbers @> e.sequence THEN 'pending'
-                    WHEN p.scope @> e.sequence THEN 'delivered'
-                    ELSE 'not_subscribed' END AS state,
+                    ELSE 'delivered' END AS state,
                CASE WHEN s.origin <> relay.origin THEN 'outbox_activate: this is a restored copy'
                     WHEN s.paused THEN 'outbox_resume: the subscriber is paused'
                     WHEN p.disabled THEN 'outbox_resume: the subscriber answered 410'
@@ -104,6 +98,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         LEFT JOIN blocked ON blocked.sequence < e.sequence
         LEFT JOIN outbox.progress p ON p.subscriber = s.id
         LEFT JOIN outbox.owed(among) ON owed.subscriber = s.id
+        LEFT JOIN LATERAL (
+            SELECT s.topics, s.filter WHERE owed.numbers @> e.sequence
+            UNION ALL
+            (SELECT topics, filter FROM outbox.selection
+             WHERE (owed.numbers @> e.sequence) IS NOT TRUE AND subscriber = s.id AND topics IS NOT NULL
+               AND id <= (SELECT max(id) FROM outbox.selection
+                          WHERE subscriber = s.id AND numbers @> e.sequence)
+             ORDER BY id DESC LIMIT 1)) options ON true
         LEFT JOIN outbox.lane l ON l.subscriber = s.id AND l.key = e.lane AND l.attempts > 0
         LEFT JOIN outbox.dead d ON d.subscriber = s.id AND d.sequence = e.sequence
     )

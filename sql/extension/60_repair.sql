@@ -1,4 +1,4 @@
--- Putting deliveries right.
+-- Retrying, skipping and discarding events that fail.
 
 CREATE FUNCTION outbox.retry(subscriber bigint, among int8range) RETURNS bigint
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -22,13 +22,6 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION @extschema@.outbox_retry(text) IS
     'tries a subscriber''s failing and dead events now, and returns how many there are';
-
-CREATE FUNCTION outbox.only_event(event_id uuid) RETURNS int8range
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT outbox.require('event_id', event_id);
-    SELECT CASE WHEN n IS NULL THEN 'empty' ELSE int8range(n, n, '[]') END FROM outbox.number_of(event_id) n;
-$$;
-COMMENT ON FUNCTION outbox.only_event IS 'internal: the number of an event, as a range; empty if unknown';
 
 CREATE FUNCTION @extschema@.outbox_retry(name text, event_id uuid) RETURNS bigint
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -96,28 +89,3 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION @extschema@.outbox_discard(text, uuid) IS
     'forgets one dead letter; returns 0 if the event is none';
-
-CREATE FUNCTION outbox.replay(name text, since timestamptz, until timestamptz, entity text)
-RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    s outbox.subscriber := outbox.find_subscriber(name);
-BEGIN
-    PERFORM outbox.require('since', since), outbox.require('until', until), outbox.keep_events();
-    IF since > until THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'since is later than until',
-            HINT = 'until is now, unless you pass it.';
-    END IF;
-    RETURN (outbox.send_again(s, since, until, entity)).total;
-END $$;
-COMMENT ON FUNCTION outbox.replay IS 'internal: outbox_replay, with the entity as text';
-
--- With the caller's rights, for the same reason as outbox_trace.
-CREATE FUNCTION @extschema@.outbox_replay(name text, since timestamptz,
-                                          until timestamptz = clock_timestamp(),
-                                          entity anycompatible = NULL::text) RETURNS bigint
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT outbox.replay(name, since, until, outbox.entity_text(entity))
-$$;
-COMMENT ON FUNCTION @extschema@.outbox_replay IS
-    'sends retained events again, with their ids, and returns how many';

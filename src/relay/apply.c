@@ -23,6 +23,7 @@
 #include "relay/roster.h"
 #include "shared.h"
 #include "store/changes.h"
+#include "store/selections.h"
 #include "store/transaction.h"
 
 static bool has_looked;
@@ -130,19 +131,12 @@ apply_to_memory(const Change *change, Instant now)
 	list_free(subscribers);
 }
 
-/* New options apply at once, even where the rest has to wait for an assistant to stop. */
+/* The changes whose subscribers are not with an assistant.  The others wait until they are back. */
 static List *
-prepare_changes(const List *changes)
+choose_ready(const List *changes)
 {
-	int64 ids[CHANGES_AT_ONCE] = {0};
-	int nids = 0;
 	List *ready = NIL;
 	ListCell *cell;
-
-	foreach(cell, changes)
-		if (!((Change *) lfirst(cell))->for_all)
-			ids[nids++] = ((Change *) lfirst(cell))->subscriber;
-	roster_load(ids, nids);
 
 	foreach(cell, changes)
 	{
@@ -157,31 +151,44 @@ prepare_changes(const List *changes)
 }
 
 static void
-apply_some(Instant now)
+apply(int32 origin, const List *changes, Instant now)
 {
+	int64 ids[CHANGES_AT_ONCE] = {0};
+	int nids = 0;
 	ListCell *cell;
 
+	/* New options apply at once, even where the rest has to wait. */
+	foreach(cell, changes)
+		if (!((Change *) lfirst(cell))->for_all)
+			ids[nids++] = ((Change *) lfirst(cell))->subscriber;
+	roster_load(ids, nids);
+
+	List *ready = choose_ready(changes);
+
+	checkpoint_save();
+	transaction_need();
+	selections_note_options(origin, ids, nids);
+	foreach(cell, ready)
+		apply_to_tables(origin, lfirst(cell), now);
+	changes_delete(origin, ready);
+	transaction_end();
+
+	foreach(cell, ready)
+		apply_to_memory(lfirst(cell), now);
+	loader_forget_all();
+	housekeeping_notice_progress(true);
+}
+
+static void
+apply_some(Instant now)
+{
 	transaction_end();
 
 	int32 origin = transaction_need()->origin;
 	List *changes = changes_load(origin, &deferred);
 
 	if (changes != NIL)
-	{
-		List *ready = prepare_changes(changes);
-
-		checkpoint_save();
-		transaction_need();
-		foreach(cell, ready)
-			apply_to_tables(origin, lfirst(cell), now);
-		changes_delete(origin, ready);
-		transaction_end();
-
-		foreach(cell, ready)
-			apply_to_memory(lfirst(cell), now);
-		loader_forget_all();
-		housekeeping_notice_progress(true);
-	}
+		apply(origin, changes, now);
 	pending = list_length(changes) == CHANGES_AT_ONCE;
 }
 

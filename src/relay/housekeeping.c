@@ -13,6 +13,7 @@
 #include "store/digest.h"
 #include "store/expiry.h"
 #include "store/origins.h"
+#include "store/selections.h"
 #include "store/transaction.h"
 
 #define PAUSE SECONDS(2)
@@ -119,7 +120,10 @@ sweep_slice(void *argument)
 
 	slice.passed_some |= expiry_remove(&slice.expired, settings.on_expiry == ON_EXPIRY_ARCHIVE);
 	if (slice.end > sweep.furthest)
+	{
 		digest_forget_below(origin, slice.end);
+		selections_forget_below(slice.end);
+	}
 	transaction_end();
 
 	Instant end = clock_now();

@@ -12,6 +12,7 @@
 
 #include "shared.h"
 #include "store/changes.h"
+#include "store/selections.h"
 #include "store/sql.h"
 
 #define SET INT8MULTIRANGEOID
@@ -31,7 +32,7 @@ static Statement add_chunk = {
 	"INSERT INTO outbox.chunk (subscriber, id, exact, numbers)"
 	" SELECT $2, $4, $5, owed FROM outbox.progress,"
 	"   LATERAL (SELECT CASE WHEN $5 THEN $3 ELSE $3 * scope END - outbox.unread($1) OFFSET 0) o (owed)"
-	" WHERE subscriber = $2 AND NOT isempty(owed)",
+	" WHERE subscriber = $2 AND NOT isempty(owed) RETURNING numbers",
 	{INT4OID, INT8OID, SET, INT8OID, BOOLOID}};
 
 static Statement widen_scope = {"UPDATE outbox.progress SET scope = scope + $3 * outbox.unread($1)"
@@ -86,7 +87,8 @@ static Statement remove_subscriber = {
 	"WITH a AS (DELETE FROM outbox.chunk WHERE subscriber = $1),"
 	"     b AS (DELETE FROM outbox.lane WHERE subscriber = $1),"
 	"     c AS (DELETE FROM outbox.parked WHERE subscriber = $1),"
-	"     d AS (" DELETE_DEAD("outbox.dead d WHERE subscriber = $1") ")"
+	"     d AS (DELETE FROM outbox.selection WHERE subscriber = $1),"
+	"     e AS (" DELETE_DEAD("outbox.dead d WHERE subscriber = $1") ")"
 	" DELETE FROM outbox.progress WHERE subscriber = $1",
 	{INT8OID}};
 /* clang-format on */
@@ -161,11 +163,13 @@ changes_store_owed(int32 origin, const Change *change, int64 chunk)
 	Datum subscriber = Int64GetDatum(change->subscriber);
 	Datum numbers = rangeset_datum(&change->numbers);
 	bool exact = change->kind == CHANGE_ADD;
+	Rows added = sql_run(&add_chunk, Int32GetDatum(origin), subscriber, numbers,
+						 Int64GetDatum(chunk), BoolGetDatum(exact));
 
-	sql_run(&add_chunk, Int32GetDatum(origin), subscriber, numbers, Int64GetDatum(chunk),
-			BoolGetDatum(exact));
 	if (exact)
 		sql_run(&widen_scope, Int32GetDatum(origin), subscriber, numbers);
+	if (exact || added.count > 0)
+		selections_note_owed(change->subscriber, exact ? numbers : row_at(&added, 0)->value);
 }
 
 /* For all, it is an erasure.  For one subscriber it is a skip, and the dead letter stays. */

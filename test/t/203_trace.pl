@@ -47,6 +47,44 @@ scenario $node, 'each state' => sub ($hook) {
 		'00000', 'what is dead can be, again');
 };
 
+scenario $node, 'other options' => sub ($hook) {
+	my $states = "SELECT string_agg(state, ' ' ORDER BY sequence) FROM outbox_trace(entity => 'p')";
+	my $settle = sub (@statements) {
+		$node->sql($_) for @statements;
+		$node->becomes('SELECT count(*) FROM outbox.change', 0, 'the relay has heard');
+	};
+	$node->emit('p', 'early', 'a');
+	$node->subscribe('s', $hook->url, topics => '{a}', filter => '$ != "dull"');
+	$node->emit('p', @$_) for [ 'other', 'b' ], [ 'dull', 'a' ], [ 'sent', 'a' ];
+	$node->drain;
+	my $first = 'not_subscribed not_subscribed filtered delivered';
+
+	$settle->("UPDATE outbox.subscriber SET topics = '{*}', filter = NULL");
+	is($node->sql($states), $first, 'wider ones do not make old events delivered');
+
+	$settle->("SELECT outbox_pause('s')");
+	$node->emit('p', @$_) for [ 'dropped', 'a' ], [ 'kept', 'b' ];
+	$node->becomes('SELECT sum(size) FROM outbox.chunk', 2, 'two are owed');
+	$settle->("UPDATE outbox.subscriber SET topics = '{b}'", "SELECT outbox_resume('s')");
+	$node->drain;
+	is( $node->sql($states),
+		"$first not_subscribed delivered",
+		'narrower ones change only the backlog');
+
+	$settle->("UPDATE outbox.subscriber SET topics = '{a,b}'");
+	is($node->sql($states), "$first not_subscribed delivered", 'what was dropped stays so');
+	is_deeply($hook->data, [qw(sent kept)], 'as the receiver knows');
+
+	$settle->("SELECT outbox_replay('s', '-infinity', entity => 'p')");
+	$node->drain;
+	is($node->sql($states), join(' ', ('delivered') x 6), 'until a replay sends it');
+
+	$node->configure('outbox.retention' => 0);
+	$node->becomes('SELECT count(*) FROM outbox.selection WHERE topics IS NULL',
+		0, 'the record of the replay goes with its events');
+	$node->configure('outbox.retention' => '3d');
+};
+
 scenario $node, 'an open transaction' => sub ($hook) {
 	$node->subscribe('s', $hook->url);
 	my $open = $node->begin;

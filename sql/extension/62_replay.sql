@@ -1,0 +1,63 @@
+-- Sending retained events: for outbox_replay, and for a subscription with since.
+
+-- Adds retained events to the end of a subscriber's backlog, but for those among the excepted numbers.
+-- Returns how many it added.
+CREATE FUNCTION outbox.send_again(s outbox.subscriber, since timestamptz, until timestamptz,
+                                  entity text = NULL, excepted int8multirange = '{}') RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan
+SET jit = off AS $$
+DECLARE
+    origins integer[] := outbox.own_origins() || s.origin;
+    among int8multirange := outbox.numbers_between(since, until) - excepted;
+    total bigint;
+BEGIN
+    IF entity IS NOT NULL THEN
+        among := among * outbox.candidates(entity);
+    END IF;
+    WITH chosen AS (
+        SELECT e.sequence FROM unnest(among) span, LATERAL (
+            SELECT sequence FROM outbox.event e
+            WHERE sequence >= lower(span) AND sequence < upper(span)
+              AND emitted_at BETWEEN since AND until AND origin = ANY (origins)
+              AND (send_again.entity IS NULL OR e.entity = send_again.entity)
+              AND ('*' = ANY (s.topics) OR outbox.topic_matches(topic, s.topics))
+              AND (s.filter IS NULL OR outbox.filter_matches(payload, s.filter))
+            ORDER BY sequence OFFSET 0) e
+    ), added AS (
+        INSERT INTO outbox.change (subscriber, kind, numbers)
+        SELECT s.id, 'add', range_agg(int8range(sequence, sequence, '[]'))
+        FROM chosen GROUP BY sequence / 8192 ORDER BY sequence / 8192
+        RETURNING numbers
+    ), revived AS (
+        DELETE FROM outbox.dead d USING added, unnest(numbers) span
+        WHERE d.sequence >= lower(span) AND d.sequence < upper(span) AND d.subscriber = s.id
+    )
+    SELECT coalesce(sum(outbox.cardinality(numbers)), 0) INTO total FROM added;
+    RETURN total;
+END $$;
+COMMENT ON FUNCTION outbox.send_again IS 'internal: owes retained events to a subscriber';
+
+CREATE FUNCTION outbox.replay(name text, since timestamptz, until timestamptz, entity text)
+RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    s outbox.subscriber := outbox.find_subscriber(name);
+BEGIN
+    PERFORM outbox.require('since', since), outbox.require('until', until), outbox.keep_events();
+    IF since > until THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'since is later than until',
+            HINT = 'until is now, unless you pass it.';
+    END IF;
+    RETURN outbox.send_again(s, since, until, entity);
+END $$;
+COMMENT ON FUNCTION outbox.replay IS 'internal: outbox_replay, with the entity as text';
+
+-- With the caller's rights, for the same reason as outbox_trace.
+CREATE FUNCTION @extschema@.outbox_replay(name text, since timestamptz,
+                                          until timestamptz = clock_timestamp(),
+                                          entity anycompatible = NULL::text) RETURNS bigint
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT outbox.replay(name, since, until, outbox.entity_text(entity))
+$$;
+COMMENT ON FUNCTION @extschema@.outbox_replay IS
+    'sends retained events again, with their ids, and returns how many';
