@@ -9,21 +9,16 @@
  */
 #include "compat.h"
 
-#include "access/heapam.h"
-#include "access/table.h"
-#include "access/tableam.h"
-#include "access/xact.h"
-#include "catalog/pg_database.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "clock.h"
+#include "relay/census.h"
 #include "relay/launcher.h"
 #include "relay/worker.h"
 #include "settings.h"
@@ -62,85 +57,11 @@ launcher_register(void)
 	RegisterBackgroundWorker(&worker);
 }
 
-/* Only we remove entries, so the pointers stay good. */
-static List *
-list_entries(void)
-{
-	List *entries = NIL;
-	HASH_SEQ_STATUS scan;
-	Database *database;
-
-	LWLockAcquire(shared->lock, LW_SHARED);
-	hash_seq_init(&scan, shared_databases);
-	while ((database = hash_seq_search(&scan)))
-		entries = lappend(entries, database);
-	LWLockRelease(shared->lock);
-	return entries;
-}
-
-static void
-note_database(const FormData_pg_database *row, uint64 census, bool wake)
-{
-	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
-
-	Database *database = shared_find_database(row->oid, wake);
-
-	if (database)
-	{
-		/* A limit below -1 marks a database whose DROP was interrupted. */
-		database->closed = !row->datallowconn || row->datconnlimit < -1;
-		database->census = census;
-		if (wake)
-			database->wake_at = 0;
-	}
-	LWLockRelease(shared->lock);
-}
-
-static bool
-is_in_use(const Database *database)
-{
-	return database->relay || database->claims > 0 || shared_count_assistants(database->oid) > 0;
-}
-
-/* Learns which databases can be connected to, and forgets those that are gone. */
-static void
-take_census(bool wake_all)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	List *entries = list_entries(); /* first, so that none is newer than our snapshot */
-	uint64 census = ++shared->census;
-	HeapTuple tuple;
-	ListCell *cell;
-
-	StartTransactionCommand();
-	GetTransactionSnapshot();
-
-	Relation table = table_open(DatabaseRelationId, AccessShareLock);
-	TableScanDesc scan = table_beginscan_catalog(table, 0, NULL);
-
-	while ((tuple = heap_getnext(scan, ForwardScanDirection)))
-		note_database((Form_pg_database) GETSTRUCT(tuple), census, wake_all);
-	table_endscan(scan);
-	table_close(table, AccessShareLock);
-	CommitTransactionCommand();
-	MemoryContextSwitchTo(caller);
-
-	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
-	foreach(cell, entries)
-	{
-		const Database *database = lfirst(cell);
-
-		if (database->census != census && !is_in_use(database))
-			hash_search(shared_databases, &database->oid, HASH_REMOVE, NULL);
-	}
-	LWLockRelease(shared->lock);
-}
-
 /* After new settings, or a step of the clock, the times that relays named are void. */
 static void
 wake_installed(void)
 {
-	List *entries = list_entries();
+	List *entries = census_list();
 	ListCell *cell;
 
 	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
@@ -195,7 +116,7 @@ compare_waiting(const ListCell *a, const ListCell *b)
 static List *
 list_wanting(TimestampTz now, TimestampTz *next)
 {
-	List *entries = list_entries();
+	List *entries = census_list();
 	List *wanting = NIL;
 	ListCell *cell;
 
@@ -206,7 +127,7 @@ list_wanting(TimestampTz now, TimestampTz *next)
 		TimestampTz at = Max(pg_atomic_read_u32(&database->has_news) ? 0 : database->wake_at,
 							 database->not_before);
 
-		if (is_in_use(database) || is_launched(database->oid))
+		if (census_is_in_use(database) || is_launched(database->oid))
 			at = NEVER;
 		if (at > now)
 		{
@@ -249,7 +170,7 @@ ask_for_slots(const Database *first_waiting, TimestampTz now)
 {
 	static Instant complain_at;
 	bool newly = first_waiting && !shared->slots_wanted;
-	List *entries = newly ? list_entries() : NIL;
+	List *entries = newly ? census_list() : NIL;
 	ListCell *cell;
 
 	shared->slots_wanted = first_waiting != NULL;
@@ -277,7 +198,7 @@ launch_wanted(TimestampTz now)
 
 	reap_launches();
 	if (settings.enabled && list_wanting(now, &next) != NIL)
-		take_census(false);
+		census_take(false);
 
 	List *wanting = settings.enabled ? list_wanting(now, &next) : NIL;
 
@@ -317,7 +238,7 @@ outbox_launcher_main(Datum unused)
 	before_shmem_exit(resign, 0);
 	shared->launcher = MyProc;
 	MemoryContextSwitchTo(pass);
-	take_census(true);
+	census_take(true);
 
 	for (;;)
 	{

@@ -98,9 +98,9 @@ feed_create(void *owner, const Policy *policy, const FeedState *state)
 	feed->reading = rangeset_in(scheduler.context);
 	feed_init_lanes(feed);
 	dlist_init(&feed->requests);
-	parking_set_evicted(feed, state->nlanes);
+	revival_expect(feed, state->nlanes);
 	feed->wake_at = NEVER;
-	parking_rewind(feed);
+	revival_rewind(feed);
 	return feed;
 }
 
@@ -162,7 +162,7 @@ feed_retry_now(Feed *feed, const RangeSet *numbers, Instant now)
 	feed_visit_lanes(feed, retry_lane, &(Selection){numbers, now});
 	pace_forgive(&feed->pace);
 	journal_progress(feed);
-	parking_rewind(feed);
+	revival_rewind(feed);
 }
 
 static void
@@ -193,5 +193,5 @@ feed_drop(Feed *feed, const RangeSet *numbers, Instant now)
 {
 	rangeset_subtract(&feed->reading, numbers);
 	feed_visit_lanes(feed, drop_from_lane, &(Selection){numbers, now});
-	parking_rewind(feed);
+	revival_rewind(feed);
 }

@@ -25,7 +25,7 @@ admit(Feed *feed, const Entry *entry, int64 chunk, Instant now)
 	if (!lane)
 	{
 		lane = lane_create(feed, entry->lane);
-		if (parking_may_have(feed, entry->lane))
+		if (revival_may_find(feed, entry->lane))
 			lane_set_state(feed, lane, LANE_UNKNOWN);
 	}
 
@@ -174,7 +174,7 @@ read_on(Feed *feed, Instant now)
 			parking_shed(feed, now);
 		read_slice(feed, now);
 		feed->probed = false;
-		parking_resolve(feed, now);
+		revival_resolve(feed, now);
 		feed_wake(feed, now);
 	}
 }
@@ -190,10 +190,10 @@ feed_refill(Feed *feed, Instant now)
 	if (!feed_is_sending(feed))
 		return;
 
-	parking_resolve(feed, now);
+	revival_resolve(feed, now);
 	if (feed->behind && should_read(feed))
 		read_on(feed, now);
-	parking_revive(feed, now);
-	parking_end_waits(feed, now);
-	parking_reload(feed, now);
+	revival_bring_due(feed, now);
+	revival_end_waits(feed, now);
+	revival_reload(feed, now);
 }

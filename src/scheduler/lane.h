@@ -72,17 +72,21 @@ extern void lane_requeue(Feed *feed, Lane *lane, Instant now);
 /* parking.c */
 extern void lane_park(Feed *feed, Lane *lane, int nitems);
 extern void lane_park_behind(Feed *feed, Lane *lane, int64 sequence, int64 chunk);
+extern void lane_trim(Feed *feed, Lane *lane, int keep);
 extern void lane_evict(Feed *feed, Lane *lane, Instant now);
-extern void lane_forget(Feed *feed, Lane *lane);
-extern void parking_set_evicted(Feed *feed, int64 nevicted);
-extern bool parking_may_have(const Feed *feed, uint64 key);
+extern int parking_allowance(const Feed *feed);
 extern void parking_balance(Feed *feed, Instant now);
 extern void parking_shed(Feed *feed, Instant now);
-extern void parking_resolve(Feed *feed, Instant now);
-extern void parking_revive(Feed *feed, Instant now);
-extern void parking_end_waits(Feed *feed, Instant now);
-extern void parking_reload(Feed *feed, Instant now);
-extern void parking_rewind(Feed *feed);
+
+/* revival.c */
+extern void lane_forget(Feed *feed, Lane *lane);
+extern void revival_expect(Feed *feed, int64 nevicted);
+extern bool revival_may_find(const Feed *feed, uint64 key);
+extern void revival_rewind(Feed *feed);
+extern void revival_resolve(Feed *feed, Instant now);
+extern void revival_bring_due(Feed *feed, Instant now);
+extern void revival_end_waits(Feed *feed, Instant now);
+extern void revival_reload(Feed *feed, Instant now);
 
 static inline bool
 lane_has_unread(const Lane *lane)
