@@ -13,33 +13,29 @@
 /* Below this, JsonbToCString() takes over: it is slower, but needs no stack. */
 #define DEEPEST 64
 
-static bool
-needs_escaping(const char *text, int length)
-{
-	bool any = false;
+static const bool needs_escape[256] = {[0 ... 0x1f] = true, ['"'] = true, ['\\'] = true};
 
-	/* With no early exit, the compiler can take many bytes at a time. */
-	for (int i = 0; i < length; i++)
-		any |= ((unsigned char) text[i] < ' ') | (text[i] == '"') | (text[i] == '\\');
-	return any;
-}
-
+/* Nearly every string needs no escape, so it is copied as it is checked. */
 void
 json_append_string(StringInfo out, const char *text, int length)
 {
-	if (needs_escaping(text, length))
+	char *end = json_extend(out, length + 2);
+	bool any = false;
+
+	end[0] = end[length + 1] = '"';
+	for (int i = 0; i < length; i++)
+	{
+		end[i + 1] = text[i];
+		any |= needs_escape[(unsigned char) text[i]];
+	}
+	if (unlikely(any))
 	{
 		char *copy = pnstrdup(text, length);
 
+		out->len -= length + 2;
 		escape_json(out, copy);
 		pfree(copy);
-		return;
 	}
-
-	char *end = json_extend(out, length + 2);
-
-	end[0] = end[length + 1] = '"';
-	memcpy(end + 1, text, length);
 }
 
 static void append_container(StringInfo out, JsonbContainer *container, int depth);
