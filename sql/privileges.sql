@@ -102,9 +102,9 @@ SELECT outbox_revoke('regress_monitor', 'monitor'), outbox_revoke('regress_admin
 \o
 DROP ROLE "regress_Odd ""name", regress_emit, regress_inbox, regress_monitor, regress_admin;
 
--- A function that runs with its owner's rights pins its search_path.
+-- Every function pins its search_path, but for outbox_emit, which looks up no name.
 SELECT oid::regprocedure AS unpinned FROM member_function
-WHERE (prosecdef OR prolang <> (SELECT oid FROM pg_language WHERE lanname = 'c'))
+WHERE (prosecdef OR proname <> 'outbox_emit')
   AND NOT coalesce(proconfig @> '{"search_path=pg_catalog, pg_temp"}', false);
 
 -- Every function, table and view says what it is for.

@@ -28,7 +28,7 @@ COMMENT ON FUNCTION outbox.origin IS
     'internal: the stamp on rows made here; it mixes in the database, so a TEMPLATE copy has another';
 
 CREATE FUNCTION outbox.cardinality(numbers int8multirange) RETURNS bigint
-LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 AS 'MODULE_PATHNAME', 'outbox_cardinality';
 COMMENT ON FUNCTION outbox.cardinality IS 'internal: how many numbers a set holds';
 

@@ -12,7 +12,7 @@ COMMENT ON FUNCTION outbox.topic_matches IS
     'internal: whether any of the patterns matches the topic; * is any run of characters';
 
 CREATE FUNCTION outbox.filter_matches(payload jsonb, filter jsonpath) RETURNS boolean
-LANGUAGE c STABLE STRICT
+LANGUAGE c STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS 'MODULE_PATHNAME', 'outbox_filter_matches';
 COMMENT ON FUNCTION outbox.filter_matches IS 'internal: whether a subscriber''s filter lets a payload by';
 
