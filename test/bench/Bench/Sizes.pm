@@ -75,8 +75,8 @@ sub subscribers ($)
 	subscribe_by_topic($rig, max(4, scaled(10_000)));
 	my $rate = $rig->drain(@work, topic => "'t.' || i % $work[1] % 4");
 
-	# PostgreSQL itself writes a record up to 15 seconds after the last activity.
-	pause(max(2, scaled(20)));
+	# After any activity the background writer adds a record: within 15 s, and 10 more if it dozes.
+	pause(max(2, scaled(35)));
 	my ($wal, $cpu, $idle) = ($rig->wal_bytes, cpu_seconds($rig->node), scaled(20));
 	pause($idle);
 	return (

@@ -1,11 +1,11 @@
-# Whether speed and memory hold beside open transactions and failures.
+# Whether speed and memory hold beside open transactions, failures and lulls.
 package Bench::Troubles;
 
 use strict;
 use warnings;
 use experimental 'signatures';
 
-use Bench::Rig qw(scaled);
+use Bench::Rig qw($ORDER scaled timed);
 use Bench::Usage qw(relay_megabytes);
 use Outbox::Wait qw(pause);
 
@@ -68,6 +68,33 @@ sub uncommitted ($)
 	return ($rig->latency, recovery($drain, $rig->rate($count, sub { $session->sql('COMMIT') })));
 }
 
+# The receiver takes 20 ms, so the deep entity's events stay.
+sub deep ($)
+{
+	my $rig = Bench::Rig->new(settings => { fsync => 'off' }, delay_ms => 20);
+	my $other = sub ($entity) {
+		my $id = $rig->sql('SELECT ' . $rig->emit($entity, $ORDER));
+		my $state = "SELECT state FROM outbox_trace('$id'::uuid)";
+		timed(sub { pause(0.05) while $rig->sql($state) ne 'delivered' });
+	};
+	$rig->sql($rig->events(1, scaled(1_000_000), 1));
+	return ('s, first' => $other->(1), 's, next' => $other->(2));
+}
+
+# Each event finds that the last relay has left.
+sub idle ($)
+{
+	my $rig = new_rig();
+	my $relays = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'outbox relay'";
+	for my $n (0 .. 4)
+	{
+		pause(0.5) while $rig->sql($relays);
+		$rig->sql('SELECT ' . $rig->emit_marked(1, $n));
+		$rig->sink->expect($n + 1);
+	}
+	return ('p50 ms' => $rig->sink->ask('latency')->{p50});
+}
+
 # The relay's memory while $count events pile up behind a receiver that answers $status.
 sub pile_up ($status, $count, $entities)
 {
@@ -97,6 +124,16 @@ our @CASES = (
 		about => 'Healthy entities beside a million uncommitted events, which then commit',
 		targets => \@RECOVERY,
 		run => \&uncommitted
+	},
+	{
+		name => 'deep',
+		about => 'Other entities, just after a million events of one',
+		run => \&deep
+	},
+	{
+		name => 'idle',
+		about => 'From the emit to the receiver, when no relay is running',
+		run => \&idle
 	},
 	{
 		name => 'memory_down',
