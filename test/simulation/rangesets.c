@@ -18,6 +18,8 @@ static void
 compare(const Pair *pair, int64 base)
 {
 	const RangeSet *set = &pair->set;
+	RangeSet others = rangeset_complement(set);
+	int64 size = 0;
 
 	for (int i = 0; i < set->nspans; i++)
 		require(set->spans[i].lo < set->spans[i].hi &&
@@ -27,7 +29,15 @@ compare(const Pair *pair, int64 base)
 				(set->spans[0].lo >= base && set->spans[set->nspans - 1].hi <= base + SIZE),
 			"the set has numbers that were never added");
 	for (int i = 0; i < SIZE; i++)
+	{
 		require(rangeset_contains(set, base + i) == pair->bits[i], "the set is wrong about %d", i);
+		require(rangeset_contains(&others, base + i) != pair->bits[i],
+				"the complement is wrong about %d", i);
+		size += pair->bits[i];
+	}
+	require(rangeset_size(set) == size && rangeset_size(&others) == SEQUENCE_END - size,
+			"a size is wrong");
+	rangeset_clear(&others);
 }
 
 static void
@@ -55,7 +65,10 @@ change(Pair *pair, const Pair *other, int64 base)
 			break;
 		case 3:
 		case 4:
-			rangeset_subtract(&pair->set, &other->set);
+			if (chance(0.5))
+				rangeset_subtract(&pair->set, &other->set);
+			else
+				pair->set = rangeset_difference(&pair->set, &other->set);
 			for (int i = 0; i < SIZE; i++)
 				pair->bits[i] &= !other->bits[i];
 			break;

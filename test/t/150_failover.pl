@@ -54,6 +54,7 @@ subtest 'while the synchronous standby is away' => sub {
 	$primary->becomes(
 		q(SELECT bool_and(last_error LIKE '%synchronous standby%') FROM outbox.status),
 		't', 'the status says what the relay waits for');
+	like($primary->log_text, qr/waiting for a synchronous standby/, 'and so does the log');
 	$impatient->finish;
 	pause(0.5);
 	ok(!has_arrived($_), "the $_ commit is not sent") for qw(local cancelled);
