@@ -96,7 +96,7 @@ CREATE TABLE outbox.lane (
 );
 CREATE INDEX lane_due ON outbox.lane (subscriber, due_at, key);
 COMMENT ON TABLE outbox.lane IS
-    'internal: each failing or deep entity of a subscriber, and how its first event has fared';
+    'internal: each failing or evicted entity of a subscriber, and how its first event has fared';
 COMMENT ON INDEX outbox.lane_due IS 'finds the lanes to try next';
 
 CREATE TABLE outbox.parked (

@@ -237,7 +237,7 @@ fail(Feed *feed, Lane *lane, const Reply *reply, int64 latency, Instant now)
 	lane_set_failure(feed, lane, &failure);
 	lane->answers_at_failure = pace->answers;
 	lane->due_at = now + pace_retry_delay(&feed->policy, &failure, !at_fault, latency, now);
-	lane_park(feed, lane, failure.attempts > 1 ? lane->nitems : 1);
+	lane_park(feed, lane, lane_keeps_failing(lane) ? lane->nitems : 1);
 	journal_lane(feed, lane);
 }
 

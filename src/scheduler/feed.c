@@ -7,6 +7,7 @@
 
 #include "utils/memutils.h"
 
+#include "scheduler/deferral.h"
 #include "scheduler/journal.h"
 #include "scheduler/lane.h"
 
@@ -118,6 +119,7 @@ feed_destroy(Feed *feed)
 	feed_visit_lanes(feed, destroy_lane, NULL);
 	cancel_timer(feed);
 	rangeset_clear(&feed->reading);
+	deferral_clear(feed);
 	if (feed->last_error)
 		pfree(feed->last_error);
 	pfree(feed);
@@ -192,6 +194,7 @@ void
 feed_drop(Feed *feed, const RangeSet *numbers, Instant now)
 {
 	rangeset_subtract(&feed->reading, numbers);
+	deferral_drop(feed, numbers);
 	feed_visit_lanes(feed, drop_from_lane, &(Selection){numbers, now});
 	revival_rewind(feed);
 }

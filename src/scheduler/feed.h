@@ -10,7 +10,7 @@
  *
  *	- a chunk, which is a set of sequence numbers.  Chunks are read in order of
  *	  their ids, and ascending within, and that is the order of each entity.
- *	- or a place in a parked lane, if its entity is failing or too deep.
+ *	- or a place in a parked lane, if its entity is failing or memory is short.
  *
  * An entity's parked events always come before those still in chunks.  Memory
  * holds copies of some of either, in lanes, and may forget them at any time.
@@ -76,6 +76,9 @@ typedef struct Feed
 	int64 read_chunk;	 /* all before it have been read */
 	RangeSet reading;	 /* what is left of it */
 	int64 unsaved_chunk; /* the first with events that the store lacks, or 0 */
+
+	/* Events of deep lanes that have been passed over in chunks, or NULL */
+	struct Deferral *deferral;
 
 	/* Lanes in memory */
 	struct lanes_hash *lanes;

@@ -5,6 +5,7 @@
  */
 #include "compat.h"
 
+#include "scheduler/deferral.h"
 #include "scheduler/journal.h"
 #include "scheduler/lane.h"
 
@@ -16,6 +17,8 @@
 
 /* With fewer lanes than this at work, look further along the backlog for others. */
 #define FEW_LANES 16
+
+typedef void (*Intake)(Feed *feed, const Entry *entry, int64 chunk, Instant now);
 
 static void
 admit(Feed *feed, const Entry *entry, int64 chunk, Instant now)
@@ -34,11 +37,17 @@ admit(Feed *feed, const Entry *entry, int64 chunk, Instant now)
 	else
 		lane_push(feed, lane, &entry->event, chunk, false);
 
-	/* Events that stay in a chunk would keep housekeeping from passing it. */
-	if (lane->failure && lane->failure->attempts > 1 && lane->tail && !lane->tail->parked)
+	if (lane_keeps_failing(lane) && lane->tail && !lane->tail->parked)
 		lane_park(feed, lane, lane->nitems);
 	if (lane->state == LANE_IDLE)
 		lane_requeue(feed, lane, now);
+}
+
+static void
+admit_or_defer(Feed *feed, const Entry *entry, int64 chunk, Instant now)
+{
+	if (!deferral_offer(feed, entry, chunk))
+		admit(feed, entry, chunk, now);
 }
 
 /* There may be chunks in the store that the feed has not seen. */
@@ -79,15 +88,15 @@ add_to_open_chunk(Feed *feed, int64 sequence)
 void
 feed_route(Feed *feed, const Entry *entry, Instant now)
 {
-	if (!feed->behind &&
-		(!feed_is_sending(feed) || feed->weight >= feed_share(feed) || journal_is_full()))
+	if (!feed->behind && (!feed_is_sending(feed) || feed->weight >= feed_share(feed) ||
+						  deferral_is_full(feed) || journal_is_full()))
 		feed_expect_chunks(feed);
 	add_to_open_chunk(feed, entry->event.sequence);
 
 	if (!feed->behind)
 	{
 		feed->read_chunk = feed->last_chunk;
-		admit(feed, entry, feed->last_chunk, now);
+		admit_or_defer(feed, entry, feed->last_chunk, now);
 		feed_wake(feed, now);
 	}
 	else if (feed->unsaved_chunk == 0)
@@ -114,27 +123,30 @@ open_next_chunk(Feed *feed)
 	return id != 0;
 }
 
-static void
-read_slice(Feed *feed, Instant now)
+/* Hands the first events among a chunk's numbers to take.  Returns the number that it stopped at.
+ */
+static int64
+read_slice(Feed *feed, int64 chunk, const RangeSet *numbers, Intake take, Instant now)
 {
 	int max = Min(feed_share(feed) / 4, LARGEST_READ);
 	Entry *entries = palloc(max * sizeof(Entry));
 	int64 stopped_at;
-	int count = backlog_read_events(feed->owner, &feed->reading, max, entries, &stopped_at);
+	int count = backlog_read_events(feed->owner, numbers, max, entries, &stopped_at);
 	RangeSet wanted = rangeset_empty();
 	RangeSet unwanted = rangeset_empty();
 
 	for (int i = 0; i < count; i++)
 	{
 		rangeset_add(&wanted, entries[i].event.sequence);
-		admit(feed, &entries[i], feed->read_chunk, now);
+		take(feed, &entries[i], chunk, now);
 	}
 
-	rangeset_union_below(&unwanted, &feed->reading, stopped_at);
+	rangeset_union_below(&unwanted, numbers, stopped_at);
 	rangeset_subtract(&unwanted, &wanted);
 	if (!rangeset_is_empty(&unwanted))
-		rangeset_union(&journal_chunk(feed, feed->read_chunk)->removed, &unwanted);
-	rangeset_remove_below(&feed->reading, stopped_at);
+		rangeset_union(&journal_chunk(feed, chunk)->removed, &unwanted);
+	feed_wake(feed, now);
+	return stopped_at;
 }
 
 /*
@@ -166,17 +178,42 @@ should_read(const Feed *feed)
 static void
 read_on(Feed *feed, Instant now)
 {
-	if (scheduler.needs_saving)
-		journal_await(feed);
-	else if (!rangeset_is_empty(&feed->reading) || open_next_chunk(feed))
+	if (rangeset_is_empty(&feed->reading) && !open_next_chunk(feed))
+		return;
+	if (feed->weight >= feed_share(feed))
+		parking_shed(feed, now);
+	rangeset_remove_below(&feed->reading,
+						  read_slice(feed, feed->read_chunk, &feed->reading, admit_or_defer, now));
+	feed->probed = false;
+}
+
+/* Other lanes may have filled the share, and are no reason to park while these keep pace. */
+static void
+read_deferred(Feed *feed, Instant now)
+{
+	const Deferred *first = deferral_first(feed);
+
+	if (feed->weight >= feed_share(feed) * 3 / 2)
+		parking_shed(feed, now);
+	deferral_advance(feed, read_slice(feed, first->chunk, &first->numbers, admit, now));
+}
+
+static void
+read_chunks(Feed *feed, Instant now)
+{
+	bool wants_new = feed->behind && should_read(feed);
+	bool wants_deferred = deferral_is_wanted(feed) || (wants_new && deferral_is_full(feed));
+
+	if ((wants_new || wants_deferred) && scheduler.needs_saving)
 	{
-		if (feed->weight >= feed_share(feed))
-			parking_shed(feed, now);
-		read_slice(feed, now);
-		feed->probed = false;
-		revival_resolve(feed, now);
-		feed_wake(feed, now);
+		journal_await(feed);
+		return;
 	}
+	if (wants_deferred)
+		read_deferred(feed, now);
+	if (wants_new && !deferral_is_full(feed))
+		read_on(feed, now);
+	revival_resolve(feed, now);
 }
 
 /*
@@ -191,8 +228,7 @@ feed_refill(Feed *feed, Instant now)
 		return;
 
 	revival_resolve(feed, now);
-	if (feed->behind && should_read(feed))
-		read_on(feed, now);
+	read_chunks(feed, now);
 	revival_bring_due(feed, now);
 	revival_end_waits(feed, now);
 	revival_reload(feed, now);

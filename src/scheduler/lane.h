@@ -94,4 +94,11 @@ lane_has_unread(const Lane *lane)
 	return lane->unread_place < lane->end_place;
 }
 
+/* Then all its events are parked: in a chunk they would keep housekeeping from passing it. */
+static inline bool
+lane_keeps_failing(const Lane *lane)
+{
+	return lane->failure && lane->failure->attempts > 1;
+}
+
 #endif

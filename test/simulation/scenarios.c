@@ -295,6 +295,21 @@ deep_entity_starves_nobody(void)
 	expect("longest wait in ms", trickle(100, MILLISECONDS(10)), 0, 10);
 	expect("peak weight", world.peak_weight, 0, MAX_WEIGHT / 4.0);
 	expect("s to drain at 1 ms each", recover(), 0, 201);
+	expect("rows parked", (double) world.parked, 0, 0);
+}
+
+static void
+deep_entities_park_nothing(void)
+{
+	static const int counts[] = {2, 16, 32};
+
+	for (size_t i = 0; i < lengthof(counts); i++)
+	{
+		begin(MANY, (Policy){0});
+		emit_many(MANY, 0, counts[i]);
+		recover();
+		expect("rows parked", (double) world.parked, 0, 0);
+	}
 }
 
 static void
@@ -472,6 +487,7 @@ static const struct
 	SCENARIO(healthy_among_many_503s),
 	SCENARIO(healthy_behind_many_503s),
 	SCENARIO(deep_entity_starves_nobody),
+	SCENARIO(deep_entities_park_nothing),
 	SCENARIO(many_hanging_entities),
 	SCENARIO(deep_hanging_entities),
 	SCENARIO(window_opens_for_steady_receiver),

@@ -37,6 +37,26 @@ scenario $node, 'a slow entity with a deep backlog' => sub ($hook) {
 	$hook->in_order('does not starve the others');
 };
 
+scenario $node, 'a few deep entities' => sub ($hook) {
+	$node->subscribe('s', $hook->url, batch_size => 500, timeout => '5min');
+	$hook->answer(sub ($request) { +{ hold => $request->{events}[0]{entity} ne 'good' } });
+	$node->emit_many(60_000, 'i % 3');
+	$hook->wait_for_requests(3);
+	$node->emit('good', 'good');
+	$hook->wait_for(1);
+	$node->becomes('SELECT backlog FROM outbox.status', 60_000, 'let another by');
+	is($node->sql('SELECT count(*) FROM outbox.parked'), 0, 'with no row for each event');
+
+	$node->sql("DELETE FROM outbox.event WHERE payload BETWEEN '30001' AND '40000'");
+	$hook->answer(200)->release;
+	$node->drain;
+	is_deeply(
+		[ sort { $a <=> $b } grep { $_ ne 'good' } @{ $hook->data } ],
+		[ 1 .. 30_000, 40_001 .. 60_000 ],
+		'each comes once, unless it was erased');
+	$hook->in_order('and in order');
+};
+
 scenario $node, 'many failing entities' => sub ($hook) {
 	$node->subscribe('s', $hook->url, retry_schedule => '{20ms}');
 	$hook->answer(sub ($request) { $request->entity eq 'good' ? 200 : 400 });
