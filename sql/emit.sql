@@ -72,6 +72,7 @@ SELECT outbox_emit(repeat('t', 256), 'a', '1');
 SELECT outbox_emit('t', repeat('e', 513), '1');
 SELECT outbox_emit('t', 'a', to_jsonb(repeat('x', 17000000)));
 SELECT outbox_emit('t', 'a', to_json(repeat('x', 17000000)));
+SELECT outbox_emit('t', 'a', to_jsonb(repeat(chr(1), 3000000)));
 
 SELECT count(*) AS stored_by_refused_calls FROM outbox.event;
 ROLLBACK;

@@ -11,6 +11,7 @@ AS 'MODULE_PATHNAME', 'outbox_topic_matches';
 COMMENT ON FUNCTION outbox.topic_matches IS
     'internal: whether any of the patterns matches the topic; * is any run of characters';
 
+-- A filter can compare times with and without a zone, so its callers run in UTC, as the relay does.
 CREATE FUNCTION outbox.filter_matches(payload jsonb, filter jsonpath) RETURNS boolean
 LANGUAGE c STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS 'MODULE_PATHNAME', 'outbox_filter_matches';

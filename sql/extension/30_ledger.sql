@@ -156,6 +156,8 @@ CREATE TABLE outbox.change (
     numbers    int8multirange NOT NULL DEFAULT '{(,)}',
     PRIMARY KEY (origin, id)
 ) USING heap;
+CREATE INDEX change_subscriber ON outbox.change (subscriber);
+COMMENT ON INDEX outbox.change_subscriber IS 'finds what is pending for one of many subscribers';
 COMMENT ON TABLE outbox.change IS 'internal: what users have asked of the relay and it has yet to do';
 COMMENT ON COLUMN outbox.change.subscriber IS 'NULL in a drop for all of them';
 COMMENT ON COLUMN outbox.change.kind IS

@@ -76,9 +76,9 @@ BEGIN
 END $$;
 COMMENT ON PROCEDURE outbox.activate IS 'internal: makes one restored subscriber live';
 
--- Returns how many of the subscribers were restored ones.
+-- Returns how many of the subscribers were restored ones. A copy has no statistics yet.
 CREATE FUNCTION outbox.activate_all(names text[]) RETURNS bigint
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     here integer := outbox.origin();
     s outbox.subscriber;

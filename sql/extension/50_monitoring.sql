@@ -1,13 +1,18 @@
 -- Where things stand.
 
--- A dead letter hides the failure that it came from, and an erased event has none, even where the
--- relay has yet to hear of either.
+-- A replay can leave an event both dead and failing, so only a skip that is pending hides a lane.
+CREATE VIEW outbox.failing_lanes AS
+SELECT * FROM outbox.lane l
+WHERE attempts > 0
+  AND NOT EXISTS (SELECT FROM outbox.change c
+                  WHERE kind = 'drop' AND c.subscriber = l.subscriber AND lower(numbers) = l.sequence);
+COMMENT ON VIEW outbox.failing_lanes IS 'internal: the lanes whose first event is being retried';
+
+-- An erased event has no failure, even where the relay has yet to hear of it.
 CREATE VIEW outbox.failure_rows AS
 SELECT * FROM (
     SELECT subscriber, sequence, 'retrying' AS state, attempts, due_at, last_status, last_error, last_response
-    FROM outbox.lane l
-    WHERE attempts > 0
-      AND NOT EXISTS (SELECT FROM outbox.dead d WHERE d.sequence = l.sequence AND d.subscriber = l.subscriber)
+    FROM outbox.failing_lanes
     UNION ALL
     SELECT subscriber, sequence, 'dead', attempts, NULL, last_status, last_error, last_response
     FROM outbox.dead WHERE NOT discarded) f

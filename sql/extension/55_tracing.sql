@@ -1,7 +1,8 @@
 -- Following single events.
 
--- Of these numbers, those that each subscriber is still owed, if their topics match.
-CREATE FUNCTION outbox.owed(among bigint[], OUT subscriber bigint, OUT numbers int8multirange)
+-- Of these numbers, those that each subscriber is still owed, if their topics match. Here and
+-- below, whom is one subscriber's id, or null for all.
+CREATE FUNCTION outbox.owed(among bigint[], whom bigint, OUT subscriber bigint, OUT numbers int8multirange)
 RETURNS SETOF record
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off
 SET max_parallel_workers_per_gather = 0 SET plan_cache_mode = force_custom_plan AS $$
@@ -13,7 +14,8 @@ DECLARE
 BEGIN
     RETURN QUERY
     WITH unread AS MATERIALIZED (
-        SELECT origin, outbox.unread(origin) * wanted AS numbers FROM outbox.subscriber GROUP BY origin
+        SELECT origin, outbox.unread(origin) * wanted AS numbers FROM outbox.subscriber
+        WHERE whom IS NULL OR id = whom GROUP BY origin
     ), parts (subscriber, numbers) AS (
         -- Those whose bounds have a wanted number between them, found without reading their sets.
         SELECT c.subscriber, c.numbers * wanted FROM outbox.chunk c
@@ -28,9 +30,34 @@ BEGIN
         SELECT s.id, p.scope * unread.numbers
         FROM outbox.subscriber s JOIN outbox.progress p ON p.subscriber = s.id JOIN unread USING (origin)
     )
-    SELECT parts.subscriber, range_agg(span) FROM parts, unnest(parts.numbers) span GROUP BY 1;
+    SELECT parts.subscriber, range_agg(span) FROM parts, unnest(parts.numbers) span
+    WHERE whom IS NULL OR parts.subscriber = whom GROUP BY 1;
 END $$;
 COMMENT ON FUNCTION outbox.owed IS 'internal: which of these events each subscriber has yet to get';
+
+CREATE FUNCTION outbox.selected(among bigint[], whom bigint, OUT subscriber bigint,
+                                OUT numbers int8multirange, OUT topics text[], OUT filter jsonpath)
+RETURNS SETOF record
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off
+SET max_parallel_workers_per_gather = 0 SET plan_cache_mode = force_custom_plan AS $$
+#variable_conflict use_column
+DECLARE
+    wanted int8multirange := (SELECT range_agg(int8range(n, n, '[]')) FROM unnest(among) n);
+BEGIN
+    RETURN QUERY
+    WITH claims AS (
+        SELECT subscriber, numbers * wanted AS numbers,
+               max(id) FILTER (WHERE topics IS NOT NULL) OVER (PARTITION BY subscriber ORDER BY id) AS options
+        FROM outbox.selection WHERE whom IS NULL OR subscriber = whom
+    ), decisions AS (
+        SELECT subscriber, n, max(options) AS id
+        FROM claims, unnest(numbers) span, generate_series(lower(span), upper(span) - 1) n GROUP BY 1, 2
+    )
+    SELECT subscriber, d.numbers, topics, filter
+    FROM (SELECT subscriber, id, range_agg(int8range(n, n, '[]')) AS numbers FROM decisions GROUP BY 1, 2) d
+    JOIN outbox.selection USING (subscriber, id);
+END $$;
+COMMENT ON FUNCTION outbox.selected IS 'internal: the topics and filter that last decided on these events';
 
 CREATE FUNCTION outbox.filter_rejects(payload jsonb, filter jsonpath) RETURNS boolean
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
@@ -55,8 +82,8 @@ CREATE TYPE outbox.trace AS (
 COMMENT ON TYPE outbox.trace IS 'a row of outbox_trace';
 
 -- The events must all be of one entity.
-CREATE FUNCTION outbox.trace_events(among bigint[]) RETURNS SETOF outbox.trace
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+CREATE FUNCTION outbox.trace_events(among bigint[], whom bigint = NULL) RETURNS SETOF outbox.trace
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET timezone = 'UTC' AS $$
     WITH events AS MATERIALIZED (
         SELECT *, outbox.lane_key(entity, sequence) AS lane FROM outbox.event WHERE sequence = ANY (among)
     ), relay AS MATERIALIZED (
@@ -77,7 +104,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                     WHEN l.sequence = e.sequence THEN 'retrying'
                     WHEN outbox.topic_matches(e.topic, options.topics) IS NOT TRUE THEN 'not_subscribed'
                     WHEN outbox.filter_rejects(e.payload, options.filter) THEN 'filtered'
-                    WHEN owed.numbers @> e.sequence THEN 'pending'
+                    WHEN owed.subscriber IS NOT NULL THEN 'pending'
                     ELSE 'delivered' END AS state,
                CASE WHEN s.origin <> relay.origin THEN 'outbox_activate: this is a restored copy'
                     WHEN s.paused THEN 'outbox_resume: the subscriber is paused'
@@ -97,17 +124,15 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         CROSS JOIN outbox.subscriber s
         LEFT JOIN blocked ON blocked.sequence < e.sequence
         LEFT JOIN outbox.progress p ON p.subscriber = s.id
-        LEFT JOIN outbox.owed(among) ON owed.subscriber = s.id
-        LEFT JOIN LATERAL (
-            SELECT s.topics, s.filter WHERE owed.numbers @> e.sequence
-            UNION ALL
-            (SELECT topics, filter FROM outbox.selection
-             WHERE (owed.numbers @> e.sequence) IS NOT TRUE AND subscriber = s.id AND topics IS NOT NULL
-               AND id <= (SELECT max(id) FROM outbox.selection
-                          WHERE subscriber = s.id AND numbers @> e.sequence)
-             ORDER BY id DESC LIMIT 1)) options ON true
-        LEFT JOIN outbox.lane l ON l.subscriber = s.id AND l.key = e.lane AND l.attempts > 0
+        LEFT JOIN outbox.owed(among, whom) ON owed.subscriber = s.id AND owed.numbers @> e.sequence
+        LEFT JOIN outbox.selected(among, whom) past ON past.subscriber = s.id AND past.numbers @> e.sequence
+        LEFT JOIN outbox.failing_lanes l ON l.subscriber = s.id AND l.key = e.lane
         LEFT JOIN outbox.dead d ON d.subscriber = s.id AND d.sequence = e.sequence
+                               AND l.sequence IS DISTINCT FROM e.sequence
+        CROSS JOIN LATERAL (SELECT CASE WHEN owed.subscriber IS NULL THEN past.topics ELSE s.topics END,
+                                   CASE WHEN owed.subscriber IS NULL THEN past.filter ELSE s.filter END
+                           ) options (topics, filter)
+        WHERE whom IS NULL OR s.id = whom
     )
     SELECT id, sequence, emitted_at, topic, entity, name, state,
            CASE WHEN state IN ('pending', 'retrying') THEN waiting_for

@@ -38,14 +38,11 @@ DECLARE
     standing outbox.trace;
 BEGIN
     PERFORM outbox.keep_events();
-    SELECT * INTO standing FROM outbox.trace_events(ARRAY[number])
-    WHERE subscriber = s.name;
+    SELECT * INTO standing FROM outbox.trace_events(ARRAY[number], s.id);
     IF NOT FOUND THEN
         RAISE undefined_object USING MESSAGE = format('event %s does not exist', event_id),
             HINT = 'It may be uncommitted, erased, or older than outbox.retention.';
-    ELSIF standing.state IN ('dead', 'discarded') THEN
-        RETURN;
-    ELSIF standing.state NOT IN ('pending', 'retrying') THEN
+    ELSIF standing.state NOT IN ('pending', 'retrying', 'dead', 'discarded') THEN
         RAISE object_not_in_prerequisite_state
             USING MESSAGE = format('event %s is not waiting for subscriber "%s"', event_id, name),
                   DETAIL = format('Its state is %s.', standing.state),
@@ -58,7 +55,9 @@ BEGIN
             (SELECT last_response FROM outbox.lane l
              WHERE subscriber = s.id AND key = outbox.lane_key(standing.entity, number)
                AND l.sequence = number))
-    ON CONFLICT DO NOTHING;
+    ON CONFLICT (sequence, subscriber) DO UPDATE SET discarded = false WHERE standing.state = 'retrying';
+
+    -- Even if it was dead already, since a replay may have queued it twice.
     INSERT INTO outbox.change (subscriber, kind, numbers)
     VALUES (s.id, 'drop', multirange(int8range(number, number, '[]')));
 END $$;

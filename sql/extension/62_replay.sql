@@ -5,7 +5,7 @@
 CREATE FUNCTION outbox.send_again(s outbox.subscriber, since timestamptz, until timestamptz,
                                   entity text = NULL, excepted int8multirange = '{}') RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan
-SET jit = off AS $$
+SET jit = off SET timezone = 'UTC' AS $$
 DECLARE
     origins integer[] := outbox.own_origins() || s.origin;
     among int8multirange := outbox.numbers_between(since, until) - excepted;

@@ -12,6 +12,7 @@
 #include "utils/numeric.h"
 
 #include "emit/payload.h"
+#include "http/json.h"
 #include "input.h"
 #include "settings.h"
 
@@ -20,6 +21,7 @@
  * it stands for more than this many of text.
  */
 #define MOST_EXPANSION 12288
+#define LONGEST_ESCAPE 6
 
 static void
 check_size(int64 size)
@@ -70,17 +72,26 @@ payload_parse(Datum json)
 	return DatumGetJsonbP(payload);
 }
 
-/* The length of a value's text, not counting escapes, and with one comma or colon. */
 static int64
-text_size(JsonbIteratorToken token, const JsonbValue *value)
+string_size(const char *string, int length, StringInfo scratch)
+{
+	check_size(length);
+	input_check_utf8(string, length, "payload");
+	if (!scratch)
+		return length + 2;
+	scratch->len = 0;
+	json_append_string(scratch, string, length);
+	return scratch->len;
+}
+
+/* The length of a value's text, with one comma or colon.  Escapes count if there is a scratch. */
+static int64
+text_size(JsonbIteratorToken token, const JsonbValue *value, StringInfo scratch)
 {
 	if (token != WJB_KEY && token != WJB_VALUE && token != WJB_ELEM)
 		return token == WJB_END_ARRAY || token == WJB_END_OBJECT;
 	if (value->type == jbvString)
-	{
-		input_check_utf8(value->val.string.val, value->val.string.len, "payload");
-		return value->val.string.len + 3;
-	}
+		return string_size(value->val.string.val, value->val.string.len, scratch) + 1;
 	if (value->type != jbvNumeric)
 		return 5;
 
@@ -103,11 +114,16 @@ payload_check(Jsonb *payload)
 	JsonbIteratorToken token;
 	JsonbValue value;
 	int64 size = JB_ROOT_IS_SCALAR(payload) ? -2 : 0;
+	StringInfo scratch = (int64) VARSIZE(payload) * LONGEST_ESCAPE > settings.max_payload_size ?
+							 makeStringInfo() :
+							 NULL;
 
 	while ((token = JsonbIteratorNext(&iterator, &value, false)) != WJB_DONE)
 	{
 		CHECK_FOR_INTERRUPTS();
-		size += text_size(token, &value);
+		size += text_size(token, &value, scratch);
 		check_size(size);
 	}
+	if (scratch)
+		pfree(scratch->data);
 }

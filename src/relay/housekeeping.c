@@ -120,10 +120,9 @@ sweep_slice(void *argument)
 
 	slice.passed_some |= expiry_remove(&slice.expired, settings.on_expiry == ON_EXPIRY_ARCHIVE);
 	if (slice.end > sweep.furthest)
-	{
 		digest_forget_below(origin, slice.end);
-		selections_forget_below(slice.end);
-	}
+	if (!rangeset_is_empty(&slice.expired))
+		selections_forget_below(Max(slice.end, sweep.furthest));
 	transaction_end();
 
 	Instant end = clock_now();

@@ -162,14 +162,6 @@ log_next(Log *log)
 	}
 }
 
-/* Passes over the rest of the span that the last row was in. */
-void
-log_skip_span(Log *log)
-{
-	log->position = log->numbers->spans[log->span].hi;
-	log->positioned = false;
-}
-
 /* NULL if the event is gone.  This ends any walk. */
 const LogRow *
 log_fetch(Log *log, const EventRef *event)

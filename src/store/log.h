@@ -58,7 +58,6 @@ extern Log *log_open(LogView view);
 extern void log_close(Log *log);
 extern void log_seek(Log *log, const RangeSet *numbers);
 extern const LogRow *log_next(Log *log);
-extern void log_skip_span(Log *log);
 extern const LogRow *log_fetch(Log *log, const EventRef *event);
 
 /* About the row last read, which must not be open. */

@@ -36,7 +36,10 @@ static Statement add_numbers = {
 	{INT8OID, INT8MULTIRANGEOID}};
 
 static Statement delete_expired = {
-	"DELETE FROM outbox.selection WHERE topics IS NULL AND upper(numbers) <= $1", {INT8OID}};
+	"DELETE FROM outbox.selection WHERE topics IS NULL AND upper(numbers) <= $1"
+	" AND NOT EXISTS (SELECT FROM outbox.event"
+	"                 WHERE sequence >= lower(numbers) AND sequence < upper(numbers) OFFSET 0)",
+	{INT8OID}};
 
 void
 selections_note_options(int32 origin, const int64 *subscribers, int count)

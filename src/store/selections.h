@@ -10,6 +10,8 @@ extern void selections_note_options(int32 origin, const int64 *subscribers, int 
 
 /* These numbers, an int8multirange, have been added to its backlog. */
 extern void selections_note_owed(int64 subscriber, Datum numbers);
+
+/* Forgets what concerns only events that are gone. */
 extern void selections_forget_below(int64 number);
 
 #endif

@@ -10,9 +10,9 @@
 
 #include "store/tally.h"
 
-/* A bulk transaction is one span, so it cannot hide the events around it. */
-#define MOST_OPEN_ROWS_IN_A_SPAN 32768
+/* Open rows have a limit of their own, so that a bulk transaction hides nothing behind it. */
 #define MOST_ROWS 400000
+#define MOST_OPEN_ROWS 1500000
 
 static Statement counted_among = {
 	"SELECT subscriber, numbers FROM outbox.chunk"
@@ -112,21 +112,22 @@ count_in_log(Survey *survey)
 	TransactionId open_xid = InvalidTransactionId;
 	const LogRow *row;
 	int edge = 0;
+	int rows = 0;
 	int open_rows = 0;
 
 	log_seek(log, &survey->numbers);
-	for (int rows = 0; rows < MOST_ROWS && (row = log_next(log)); rows++)
+	while (rows < MOST_ROWS && open_rows < MOST_OPEN_ROWS && (row = log_next(log)))
 	{
-		for (; edge < list_length(edges) && *(int64 *) list_nth(edges, edge) <= row->ref.sequence;
-			 edge++)
-			open_rows = 0;
-		if (!TransactionIdIsValid(row->open_xid))
-			add_to_pile(piles, row, edge);
-		else if (!TransactionIdIsValid(open_xid))
-			open_xid = SubTransGetTopmostTransaction(row->open_xid);
-		else if (++open_rows >= MOST_OPEN_ROWS_IN_A_SPAN &&
-				 survey->numbers.spans[log->span].hi != SEQUENCE_END)
-			log_skip_span(log);
+		if (TransactionIdIsValid(row->open_xid))
+		{
+			if (open_rows++ == 0)
+				open_xid = SubTransGetTopmostTransaction(row->open_xid);
+			continue;
+		}
+		while (edge < list_length(edges) && *(int64 *) list_nth(edges, edge) <= row->ref.sequence)
+			edge++;
+		add_to_pile(piles, row, edge);
+		rows++;
 	}
 	log_close(log);
 

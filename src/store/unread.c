@@ -8,6 +8,7 @@
 
 #include "store/catalog.h"
 #include "store/log.h"
+#include "store/origins.h"
 #include "store/sql.h"
 #include "store/unread.h"
 
@@ -29,9 +30,10 @@ unread_still_to_come(TimestampTz since)
 	RangeSet past = rangeset_empty();
 	const LogRow *row;
 
+	origins_load();
 	log_seek(log, &unread);
 	while ((row = log_next(log)))
-		if (row->emitted_at < since && !log_is_own(log))
+		if (!origin_is_own(row->origin) || (row->emitted_at < since && !log_is_own(log)))
 			rangeset_add(&past, row->ref.sequence);
 	log_close(log);
 	return rangeset_difference(&unread, &past);

@@ -11,7 +11,7 @@
 
 extern RangeSet unread_numbers(int32 origin);
 
-/* Those, less the events before since that others have committed. */
+/* Those, less the restored events, and those before since that others have committed. */
 extern RangeSet unread_still_to_come(TimestampTz since);
 
 /* The first open event of an entity that is among these numbers: its transaction, if any. */

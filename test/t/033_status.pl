@@ -35,6 +35,16 @@ scenario $node, 'a backlog' => sub ($hook) {
 	$node->becomes('SELECT backlog FROM outbox.status', 100_000, 'is exact up to 100,000');
 };
 
+scenario $node, 'behind a bulk transaction' => sub ($hook) {
+	$node->subscribe('s', $hook->url);
+	my $bulk = $node->begin;
+	$bulk->emit_many(50_000, 'i');
+	$node->emit_many(10, 'i');
+	$node->emit('unrelated', 1);
+	$node->becomes($COUNTS, 'active|10|0|0|1', 'the events that wait for it are counted');
+	$bulk->sql('ROLLBACK');
+};
+
 scenario $node, 'a failing event' => sub ($hook) {
 	$node->subscribe('s', $hook->url, retry_schedule => '{10ms,10ms,1h}');
 	$hook->answer(

@@ -85,6 +85,34 @@ scenario $node, 'other options' => sub ($hook) {
 	$node->configure('outbox.retention' => '3d');
 };
 
+scenario $node, 'a filter on times' => sub ($hook) {
+	my $tokyo = $node->session;
+	$tokyo->sql("SET timezone = 'Asia/Tokyo'");
+	$node->sql(q(SELECT outbox_emit('t', 'z', '{"at": "2027-01-01 03:00:00"}')));
+	$tokyo->subscribe(
+		's', $hook->url,
+		since => '-infinity',
+		filter => 'strict $.at.datetime() > "2027-01-01 00:00:00+00".datetime()');
+	$node->drain;
+	is($hook->events, 1, 'is in UTC for since, as it is in the relay');
+	is($tokyo->sql(trace_of('z')), 'delivered|', 'and for a trace');
+};
+
+scenario $node, 'an event that is dead, and failing again' => sub ($hook) {
+	$node->subscribe('s', $hook->url, retry_schedule => '{1h}', max_attempts => 2);
+	$hook->answer(sub ($r) { $r->data eq 'bad' ? 500 : 200 });
+	my $id = $node->emit('twice', 'bad');
+	$node->becomes('SELECT failing FROM outbox.status', 1, 'fails');
+	$node->sql("SELECT outbox_replay('s', '-infinity', entity => 'twice')");
+	$node->emit('twice', 'good');
+	$node->sql("SELECT outbox_retry('s')");
+	$node->becomes('SELECT failing, dead FROM outbox.status', '1|1', 'shows as both');
+	like($node->sql(trace_of('twice')), qr/^retrying.*\npending\|event $id/, 'holds its entity');
+	$node->sql("SELECT outbox_skip('s', '$id')");
+	$node->drain;
+	is_deeply($hook->data, ['good'], 'and can be skipped');
+};
+
 scenario $node, 'an open transaction' => sub ($hook) {
 	$node->subscribe('s', $hook->url);
 	my $open = $node->begin;
@@ -95,6 +123,22 @@ scenario $node, 'an open transaction' => sub ($hook) {
 	$node->becomes(trace_of('b'), "pending|prepared transaction 'xa-1'", 'also once prepared');
 	$node->sql("COMMIT PREPARED 'xa-1'");
 	$node->becomes(trace_of('b'), "delivered|\ndelivered|", 'until it ends');
+};
+
+scenario $node, 'a restored event' => sub ($hook) {
+	$node->sql('CREATE DATABASE source');
+	my $source = $node->session('source');
+	$source->sql('CREATE EXTENSION outbox');
+	$source->emit('r', 1);
+	$source->disconnect;
+	$node->sql('CREATE DATABASE copy TEMPLATE source');
+
+	my $copy = $node->session('copy');
+	$copy->subscribe('s', $hook->url, since => '-infinity');
+	$copy->emit('r', 2);
+	$copy->drain;
+	is($copy->sql(trace_of('r')), "not_subscribed|\ndelivered|",
+		"is not for the copy's subscriber");
 };
 
 scenario $node, 'the subscriber' => sub ($hook) {
