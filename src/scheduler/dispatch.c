@@ -275,6 +275,10 @@ static void
 note_reply(Request *request, const Reply *reply, Instant now)
 {
 	Feed *feed = request->feed;
+	Passage passage = {.line = request->line,
+					   .round = request->round,
+					   .latency = now - request->started_at,
+					   .awaited = scheduler.awaited_at >= request->started_at};
 
 	stop_counting(feed, request);
 	pace_ended(&feed->pace, request->line);
@@ -295,8 +299,7 @@ note_reply(Request *request, const Reply *reply, Instant now)
 		feed->journal.failed = true;
 		feed->disabled |= reply->outcome == OUTCOME_GONE;
 	}
-	pace_replied(&feed->pace, &feed->policy, reply, request->line, request->round,
-				 now - request->started_at, scheduler.awaited_at >= request->started_at, now);
+	pace_replied(&feed->pace, &feed->policy, reply, &passage, now);
 	journal_progress(feed);
 }
 

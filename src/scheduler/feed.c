@@ -92,6 +92,7 @@ feed_create(void *owner, const Policy *policy, const FeedState *state)
 	feed->policy = *policy;
 	feed->disabled = state->disabled;
 	pace_init(&feed->pace, state->down);
+	feed->pace.answers = state->answering;
 	feed->pace.held_until = state->held_until;
 	feed->pace.rate_from = state->rate_from;
 	feed->last_chunk = state->last_chunk;

@@ -133,6 +133,7 @@ typedef struct FeedState
 	int64 last_chunk; /* 0 if it has no chunks */
 	int64 nlanes;
 	bool down;
+	bool answering; /* its last outcome was a success */
 	bool disabled;
 	Instant held_until;
 	Instant rate_from;

@@ -3,7 +3,9 @@
  *		Concurrency, rate limits, outages and retry delays for one receiver.
  *
  * The window climbs by experiment: double it, and keep the gain unless latency
- * grew by 40%, which means that the requests mostly queue at the receiver.
+ * grew by 40%, which means that the requests mostly queue at the receiver.  No
+ * experiment may risk the timeout.  A receiver goes on working at the requests
+ * that we have given up, so their successors would time out as well.
  *
  * Failures of any kind first slow the feed down.  It goes on to mere probes only
  * when nothing has been answered for a while, since a run of bad entities looks
@@ -42,6 +44,7 @@ void
 pace_init(Pace *pace, bool down)
 {
 	*pace = (Pace){.window = FIRST_WINDOW,
+				   .round_quickest = PG_INT64_MAX,
 				   .credit = FULL_CREDIT,
 				   .down = down,
 				   .silences = down ? SILENCES_FOR_OUTAGE : 0};
@@ -113,6 +116,13 @@ rate_allows_at(const Pace *pace, const Policy *policy)
 	return pace->rate_from + (int64) fmin(USECS_PER_SEC / policy->rate_limit, LONGEST_RATE_GAP);
 }
 
+/* Its answers grew slow before they stopped, so each probe would only lengthen its queue. */
+static bool
+is_swamped(const Pace *pace, const Policy *policy)
+{
+	return pace_is_down(pace) && pace->last_latency > policy->timeout / 2;
+}
+
 /* When a request from this line may start, if no reply comes first. */
 Instant
 pace_next_start(Pace *pace, const Policy *policy, Line line, Instant now)
@@ -125,6 +135,9 @@ pace_next_start(Pace *pace, const Policy *policy, Line line, Instant now)
 	/* Retries that hang must leave room for new events. */
 	if (line == LINE_RETURNING &&
 		pace->returning >= policy->max_in_flight - (policy->max_in_flight + 2) / 4)
+		return NEVER;
+
+	if (is_swamped(pace, policy) && pace->in_flight > 0)
 		return NEVER;
 	if (pace_is_down(pace))
 		return Max(at, pace->probe_at[line]);
@@ -170,7 +183,7 @@ probe_gap(const Policy *policy, Line line, int probes)
 void
 pace_started(Pace *pace, const Policy *policy, Line line, Instant now)
 {
-	pace->in_flight++;
+	pace->round_was_idle |= pace->in_flight++ == 0;
 	pace->returning += line == LINE_RETURNING;
 	pace->counted++;
 	pace->last_activity = now;
@@ -197,10 +210,25 @@ begin_round(Pace *pace, int window)
 	pace->window = window;
 	pace->round++;
 	pace->round_replies = pace->round_silences = 0;
-	pace->round_latency = 0;
-	pace->round_was_full = false;
+	pace->round_latency = pace->round_slowest = 0;
+	pace->round_quickest = PG_INT64_MAX;
+	pace->round_was_full = pace->round_was_idle = false;
 }
 
+/*
+ * Whether twice the queueing at the receiver would leave half the time that is now
+ * to spare.  Even the round's quickest request has queued, unless it had none ahead.
+ */
+static bool
+has_headroom(const Pace *pace, const Policy *policy)
+{
+	int64 queued =
+		(pace->round_was_idle ? pace->round_slowest : pace->round_quickest) - pace->quickest;
+
+	return Min(2 * queued, pace->round_slowest) < (policy->timeout - pace->round_slowest) / 2;
+}
+
+/* may_widen is false while the relay, not the receiver, is what limits the rate. */
 static void
 end_round(Pace *pace, const Policy *policy, bool may_widen)
 {
@@ -222,14 +250,15 @@ end_round(Pace *pace, const Policy *policy, bool may_widen)
 		window -= window / 8;
 	else if (pace->rounds_to_rest > 0)
 		pace->rounds_to_rest--;
-	else if (pace->round_was_full && may_widen && !pace_is_slowed(pace))
+	else if (pace->round_was_full && may_widen && !pace_is_slowed(pace) &&
+			 has_headroom(pace, policy))
 		window = Max(window, Min(window * 2, policy->max_in_flight));
 	pace->latency = pace->just_widened ? mean : (3 * pace->latency + mean) / 4;
-	begin_round(pace, Max(window, SMALLEST_WINDOW));
+	begin_round(pace, Max(window, Min(pace->window, SMALLEST_WINDOW)));
 }
 
 static void
-note_silence(Pace *pace, Instant now)
+note_silence(Pace *pace, const Policy *policy, Instant now)
 {
 	if (pace->down)
 		return;
@@ -244,7 +273,9 @@ note_silence(Pace *pace, Instant now)
 	pace->rounds_to_rest = 0;
 	for (int line = 0; line < NLINES; line++)
 		pace->probe_at[line] = pace->probes[line] = 0;
-	begin_round(pace, Min(pace->window, FIRST_WINDOW));
+	if (is_swamped(pace, policy))
+		pace->latency = pace->last_latency;
+	begin_round(pace, is_swamped(pace, policy) ? 1 : Min(pace->window, FIRST_WINDOW));
 }
 
 static void
@@ -257,13 +288,14 @@ note_answer(Pace *pace, Outcome outcome, int64 latency, Instant now)
 	earn(pace, outcome == OUTCOME_ACKNOWLEDGED ? CREDIT_PER_ACKNOWLEDGEMENT : -COST_OF_REFUSAL,
 		 now);
 	if (pace->latency == 0)
-		pace->latency = Max(latency, 1);
+		pace->latency = pace->quickest = Max(latency, 1);
+	pace->quickest = Min(pace->quickest, latency);
+	pace->last_latency = latency;
 }
 
-/* may_widen is false while the relay, not the receiver, is what limits the rate. */
 void
-pace_replied(Pace *pace, const Policy *policy, const Reply *reply, Line line, uint32 round,
-			 int64 latency, bool may_widen, Instant now)
+pace_replied(Pace *pace, const Policy *policy, const Reply *reply, const Passage *passage,
+			 Instant now)
 {
 	bool silence = reply->outcome == OUTCOME_UNAVAILABLE || reply->outcome == OUTCOME_UNREACHABLE;
 
@@ -272,19 +304,23 @@ pace_replied(Pace *pace, const Policy *policy, const Reply *reply, Line line, ui
 		pace->held_until = Max(pace->held_until, now + reply->retry_after);
 	pace->unreachable = reply->outcome == OUTCOME_UNREACHABLE;
 	if (silence)
-		note_silence(pace, now);
+		note_silence(pace, policy, now);
 	else
-		note_answer(pace, reply->outcome, latency, now);
+		note_answer(pace, reply->outcome, passage->latency, now);
 
 	/* That an event fails again says nothing about the width. */
-	if (round != pace->round || pace->down || (silence && line == LINE_RETURNING))
+	if (passage->round != pace->round || pace->down || (silence && passage->line == LINE_RETURNING))
 		return;
 	if (silence)
 		pace->round_silences++;
 	else
-		pace->round_latency += latency;
+	{
+		pace->round_latency += passage->latency;
+		pace->round_quickest = Min(pace->round_quickest, passage->latency);
+		pace->round_slowest = Max(pace->round_slowest, passage->latency);
+	}
 	if (++pace->round_replies >= pace->window)
-		end_round(pace, policy, may_widen);
+		end_round(pace, policy, passage->awaited);
 }
 
 /* In an outage the retry is a probe, and so may not be far from the last one's start. */

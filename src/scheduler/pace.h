@@ -28,10 +28,15 @@ typedef struct Pace
 	int round_replies;
 	int round_silences;
 	int64 round_latency;
+	int64 round_quickest;
+	int64 round_slowest;
+	bool round_was_idle;
 	bool round_was_full;
 	bool just_widened;
 	int rounds_to_rest;
 	int64 latency; /* mean at this width; 0 before any reply */
+	int64 quickest;
+	int64 last_latency;
 
 	Instant held_until; /* Retry-After */
 	Instant rate_from;	/* the last start, as rate_limit counts it */
@@ -51,13 +56,22 @@ typedef struct Pace
 	Instant slowed_at;
 } Pace;
 
+/* How one request went, apart from its reply. */
+typedef struct Passage
+{
+	Line line;
+	uint32 round;
+	int64 latency;
+	bool awaited; /* the relay had time to spare meanwhile */
+} Passage;
+
 extern void pace_init(Pace *pace, bool down);
 extern void pace_forgive(Pace *pace);
 extern Instant pace_next_start(Pace *pace, const Policy *policy, Line line, Instant now);
 extern void pace_started(Pace *pace, const Policy *policy, Line line, Instant now);
 extern void pace_ended(Pace *pace, Line line);
-extern void pace_replied(Pace *pace, const Policy *policy, const Reply *reply, Line line,
-						 uint32 round, int64 latency, bool may_widen, Instant now);
+extern void pace_replied(Pace *pace, const Policy *policy, const Reply *reply,
+						 const Passage *passage, Instant now);
 extern int64 pace_retry_delay(const Policy *policy, const Failure *failure, bool in_outage,
 							  int64 latency, Instant now);
 extern int64 pace_patience(const Pace *pace);

@@ -30,6 +30,7 @@ typedef struct Policy
 	int max_in_flight;
 	int max_attempts;  /* 0 for no limit */
 	double rate_limit; /* requests a second; 0 for no limit */
+	int64 timeout;	   /* of a request, in microseconds */
 	int nsteps;		   /* at least 1 */
 	const int64 *steps;
 } Policy;

@@ -16,7 +16,7 @@
 
 #define SUBSCRIPTION_COLUMNS \
 	"SELECT s.id, name, origin, topics, filter, scope, paused, batch_size, max_in_flight," \
-	"       max_attempts, rate_limit, retry_schedule" \
+	"       max_attempts, rate_limit, retry_schedule, timeout" \
 	" FROM outbox.subscriber s JOIN outbox.progress p ON p.subscriber = s.id"
 
 static Statement all_subscriptions = {SUBSCRIPTION_COLUMNS};
@@ -27,7 +27,8 @@ static Statement some_subscriptions = {SUBSCRIPTION_COLUMNS " WHERE s.id = ANY (
 static Statement feed_states = {
 	"SELECT (SELECT max(c.id) FROM outbox.chunk c WHERE c.subscriber = wanted),"
 	"       (SELECT count(*) FROM outbox.lane l WHERE l.subscriber = wanted),"
-	"       down, disabled, held_until - greatest(saved_at - $2, '0'), rate_from"
+	"       down, disabled, held_until - greatest(saved_at - $2, '0'), rate_from,"
+	"       last_success_at > coalesce(last_error_at, '-infinity')"
 	" FROM unnest($1) WITH ORDINALITY w (wanted, position)"
 	" LEFT JOIN outbox.progress ON subscriber = wanted ORDER BY position",
 	{INT8ARRAYOID, TIMESTAMPTZOID}};
@@ -87,6 +88,7 @@ read_subscription(Subscription *subscription, const NullableDatum *row)
 		.max_in_flight = Min(Max(cell_int4(&row[8]), 1), PG_UINT16_MAX),
 		.max_attempts = cell_int4(&row[9]),
 		.rate_limit = row[10].isnull ? 0 : DatumGetFloat8(row[10].value),
+		.timeout = interval_microseconds(DatumGetIntervalP(row[12].value)),
 	};
 	read_schedule(&subscription->policy, row[11].value);
 }
@@ -149,6 +151,7 @@ subscriptions_load_states(const List *subscriptions, Instant now)
 			.disabled = cell_bool(&row[3]),
 			.held_until = cell_int8(&row[4]),
 			.rate_from = Min(cell_int8(&row[5]), now),
+			.answering = cell_bool(&row[6]),
 		};
 		if (states[i].nlanes > 0)
 			hasten_retries(list_nth(subscriptions, i), now);

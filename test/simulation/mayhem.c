@@ -49,6 +49,7 @@ random_policy(void)
 	policy.max_in_flight = (int) PICK(1, 3, 16, 256, 256);
 	policy.max_attempts = (int) PICK(0, 0, 1, 2, 5);
 	policy.rate_limit = (double) PICK(0, 0, 0, 5, 300);
+	policy.timeout = PICK(MILLISECONDS(20), SECONDS(1), SECONDS(15));
 	return policy;
 }
 

@@ -29,7 +29,7 @@ static struct
 {
 	int64 latency;
 	bool random; /* exponential, with that mean */
-	bool serial; /* one request at a time */
+	bool serial; /* one request at a time, even those that have timed out */
 	Instant free_at;
 
 	Outcome sickness;
@@ -51,7 +51,9 @@ answer(const Flight *flight, Reply *reply)
 	if (!hook.serial)
 		return latency;
 	hook.free_at = Max(hook.free_at, world.now) + latency;
-	return hook.free_at - world.now;
+	if (hook.free_at - world.now > TIMEOUT)
+		reply->outcome = OUTCOME_UNAVAILABLE;
+	return Min(hook.free_at - world.now, TIMEOUT);
 }
 
 static void
@@ -59,6 +61,7 @@ begin(int most_events, Policy policy)
 {
 	policy.batch_size = Max(policy.batch_size, 1);
 	policy.max_in_flight = 256;
+	policy.timeout = TIMEOUT;
 	if (!policy.steps)
 	{
 		policy.steps = default_steps;
@@ -398,6 +401,43 @@ window_stays_small_for_erratic_serial_receiver(void)
 	serial_receiver(true);
 }
 
+/* A receiver that takes over a second is swamped once, by what is sent before its first answer. */
+static void
+slow_serial_receiver_is_not_swamped(void)
+{
+	static const int64 latencies[] = {500, 1000, 1500, 2000, 3000, 5000, 7000};
+
+	for (size_t i = 0; i < lengthof(latencies); i++)
+	{
+		begin(1000, (Policy){0});
+		hook.latency = MILLISECONDS(latencies[i]);
+		hook.serial = true;
+		emit_many(1000, FIRST_SICK, 1000);
+		relay_run(500 * hook.latency);
+		expect("delivered of 500", (double) subscriber->acknowledged, 400, 500);
+		expect("timeouts",
+			   (double) (subscriber->requests - subscriber->acknowledged - subscriber->in_flight),
+			   0, latencies[i] <= 1000 ? 0 : 100);
+	}
+}
+
+static void
+window_opens_for_slow_receiver(void)
+{
+	begin(MANY, (Policy){0});
+	hook.latency = SECONDS(10);
+	emit_many(MANY, FIRST_SICK, MANY);
+	relay_run(SECONDS(200));
+	expect("requests a second", requests_a_second(100), 23, 26);
+
+	begin(MANY, (Policy){0});
+	hook.latency = SECONDS(2);
+	hook.random = true;
+	emit_many(MANY, FIRST_SICK, MANY);
+	relay_run(SECONDS(200));
+	expect("if it is erratic", requests_a_second(100), 100, 140);
+}
+
 static void
 refused_event_spares_its_batch(void)
 {
@@ -494,6 +534,8 @@ static const struct
 	SCENARIO(window_opens_for_erratic_receiver),
 	SCENARIO(window_stays_small_for_serial_receiver),
 	SCENARIO(window_stays_small_for_erratic_serial_receiver),
+	SCENARIO(slow_serial_receiver_is_not_swamped),
+	SCENARIO(window_opens_for_slow_receiver),
 	SCENARIO(refused_event_spares_its_batch),
 	SCENARIO(wide_batches_park_nothing),
 	SCENARIO(rate_limit_is_reached),

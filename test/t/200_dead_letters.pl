@@ -42,6 +42,20 @@ scenario $node, 'a dead letter' => sub ($hook) {
 	$node->becomes('SELECT count(*) FROM outbox.event', 0, 'and lets them all expire');
 };
 
+scenario $node, 'an event that alone gets 503' => sub ($hook) {
+	$node->subscribe('s', $hook->url, retry_schedule => '{1h}', max_attempts => 2);
+	$hook->answer(sub ($request) { $request->entity eq 'bad' ? 503 : 200 });
+	$node->emit('good', 1);
+	$node->drain;
+	$node->emit('bad', 2);
+	$node->becomes($FAILURES, 'bad|retrying|1|503', 'fails');
+	$node->emit('good', 3);
+	$node->becomes($COUNTS, '1|1|0|2', 'while another succeeds');
+	$node->restart;
+	$node->sql("SELECT outbox_retry('s')");
+	$node->becomes($FAILURES, 'bad|dead|2|503', 'which the next relay still holds against it');
+};
+
 scenario $node, 'outbox_retry of a failing event' => sub ($hook) {
 	$node->subscribe('s', $hook->url, retry_schedule => '{1h}');
 	$hook->answer(400);
