@@ -11,8 +11,8 @@
 /* Returns the most requests that can be in flight. */
 extern int budget_init(void);
 
-/* If not, the feed is woken by its own next reply, or else by budget_wake_waiting(). */
-extern bool budget_has_socket(Subscriber *subscriber);
+/* If not, the feed is woken later, by a timer or by budget_wake_waiting(). */
+extern bool budget_has_socket(Subscriber *subscriber, Instant now);
 extern void budget_stop_waiting(Subscriber *subscriber);
 extern void budget_wake_waiting(void);
 

@@ -251,7 +251,7 @@ take_turn(Feed *feed, Instant now)
 	budget_stop_waiting(subscriber);
 	if (!transaction_try(refill, &(Turn){feed, now}, "read a backlog"))
 		feed_wake(feed, now + RETRY_AFTER_ERROR);
-	while (feed_is_sending(feed) && budget_has_socket(subscriber) &&
+	while (feed_is_sending(feed) && budget_has_socket(subscriber, now) &&
 		   (request = feed_take(feed, now)))
 	{
 		start(subscriber, request);
@@ -280,13 +280,15 @@ forget_idle_endpoints(void)
 	}
 }
 
+/* One request that hangs does not make a subscriber slow, if others have been answered. */
 static bool
 is_quick(const Subscriber *subscriber, Instant now)
 {
 	const Pace *pace = &subscriber->feed->pace;
 
-	return pace->silences == 0 && pace->latency < SLOW_REQUEST &&
-		   delivery_oldest(subscriber) > now - SLOW_REQUEST;
+	if (pace->silences > 0)
+		return false;
+	return pace->latency > 0 ? pace->latency < SLOW_REQUEST : !delivery_is_slow(subscriber, now);
 }
 
 int

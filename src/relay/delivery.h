@@ -24,4 +24,10 @@ extern Instant delivery_oldest(const Subscriber *subscriber);
 extern void delivery_cancel_all(Subscriber *subscriber);
 extern void delivery_forget_endpoint(Subscriber *subscriber);
 
+static inline bool
+delivery_is_slow(const Subscriber *subscriber, Instant now)
+{
+	return delivery_oldest(subscriber) <= now - SLOW_REQUEST;
+}
+
 #endif

@@ -53,12 +53,13 @@ tenure_note_work(Instant now)
 		tenure.active_at = now;
 }
 
+/* An assistant that is leaving starts nothing, so it must have no request that might hang. */
 void
 tenure_review(Instant now)
 {
 	if (tenure.loan && !gauge_is_light())
 		tenure.active_at = now;
-	else if (tenure.loan && now > tenure.active_at + ASSISTANT_LINGER)
+	else if (tenure.loan && now > tenure.active_at + ASSISTANT_LINGER && budget_in_flight() == 0)
 		tenure.loan->recalled = true;
 	tenure.clock_stepped = clock_has_stepped();
 }
