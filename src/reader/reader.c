@@ -80,6 +80,15 @@ reader_has_unsaved(void)
 		   !rangeset_is_empty(&reader.holds.settled);
 }
 
+/* Is it done with any number that the store has as held? */
+bool
+reader_has_released(void)
+{
+	const RangeSet *settled = &reader.holds.settled;
+
+	return !rangeset_is_empty(settled) && settled->spans[0].lo <= reader.saved_read_to;
+}
+
 void
 reader_save(void)
 {

@@ -25,6 +25,7 @@ extern void reader_save(void);
 
 extern void reader_saved(void);
 extern bool reader_has_unsaved(void);
+extern bool reader_has_released(void);
 extern int64 reader_saved_position(void);
 
 /*

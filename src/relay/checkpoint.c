@@ -69,7 +69,7 @@ checkpoint_save(void)
 			flush_lsn = saved_lsn;
 			flush_at = start + FLUSH_AFTER;
 		}
-		housekeeping_notice_progress(releases_parked_events());
+		housekeeping_notice_progress(reader_has_released() || releases_parked_events());
 		lending_notice_save();
 	}
 	reader_saved();

@@ -2,7 +2,7 @@
  * housekeeping.c
  *		Removes expired events, digests new ones, and warns of old backlogs.
  *
- * The sweep moves up the log.  It passes over events that are parked or dead,
+ * The sweep moves up the log.  It passes over events that are held, parked or dead,
  * and goes back for them when some have been released.
  */
 #include "compat.h"
@@ -104,6 +104,22 @@ choose_slice(Slice *slice, int32 origin, Instant now)
 }
 
 static void
+remove_slice(Slice *slice, int32 origin)
+{
+	RangeSet needed = expiry_needed(origin, sweep.position, slice->end);
+
+	slice->passed_some |= !rangeset_is_empty(&needed);
+	rangeset_subtract(&slice->expired, &needed);
+	if (!rangeset_is_empty(&slice->expired))
+	{
+		expiry_remove(&slice->expired, settings.on_expiry == ON_EXPIRY_ARCHIVE);
+		selections_forget_below(Max(slice->end, sweep.furthest));
+	}
+	if (slice->end > sweep.furthest)
+		digest_forget_below(origin, slice->end);
+}
+
+static void
 sweep_slice(void *argument)
 {
 	Instant now = *(Instant *) argument;
@@ -118,11 +134,8 @@ sweep_slice(void *argument)
 
 	Instant start = clock_now();
 
-	slice.passed_some |= expiry_remove(&slice.expired, settings.on_expiry == ON_EXPIRY_ARCHIVE);
-	if (slice.end > sweep.furthest)
-		digest_forget_below(origin, slice.end);
-	if (!rangeset_is_empty(&slice.expired))
-		selections_forget_below(Max(slice.end, sweep.furthest));
+	if (slice.end > sweep.position)
+		remove_slice(&slice, origin);
 	transaction_end();
 
 	Instant end = clock_now();

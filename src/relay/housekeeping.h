@@ -10,7 +10,7 @@
 extern void housekeeping_tend(Instant now);
 extern Instant housekeeping_next_wake(void);
 
-/* released: events that were passed over, being parked or dead, may now be free. */
+/* released: events that were passed over, being held, parked or dead, may now be free. */
 extern void housekeeping_notice_progress(bool released);
 
 #endif

@@ -17,7 +17,6 @@ static Statement find_limit = {
 	"SELECT least("
 	"  (SELECT 0 FROM outbox.subscriber WHERE origin <> $1 LIMIT 1),"
 	"  (SELECT coalesce(max(read_to), 0) + 1 FROM outbox.cursor WHERE origin = $1),"
-	"  (SELECT min(lower(numbers)) FROM outbox.held WHERE origin = $1),"
 	"  (SELECT min(first) FROM (SELECT subscriber, min(first) AS first FROM outbox.chunk GROUP BY 1) c"
 	"   WHERE EXISTS (SELECT FROM outbox.subscriber WHERE id = c.subscriber)),"
 	"  (SELECT min(lower(numbers)) FROM outbox.change WHERE origin = $1 AND kind IN ('add', 'join')))",
@@ -29,8 +28,11 @@ static Statement find_needed = {
 	"  UNION ALL"
 	"  SELECT sequence, subscriber FROM outbox.dead"
 	"  WHERE sequence >= $1 AND sequence < $2 AND NOT discarded) n"
-	" WHERE EXISTS (SELECT FROM outbox.subscriber WHERE id = n.subscriber)",
-	{INT8OID, INT8OID}};
+	" WHERE EXISTS (SELECT FROM outbox.subscriber WHERE id = n.subscriber)"
+	" UNION ALL"
+	" SELECT numbers * multirange(int8range($1, $2)) FROM outbox.held"
+	" WHERE origin = $3 AND numbers && int8range($1, $2)",
+	{INT8OID, INT8OID, INT4OID}};
 
 #define AMONG_NUMBERS \
 	" USING unnest($1) span WHERE sequence >= lower(span) AND sequence < upper(span)"
@@ -74,23 +76,29 @@ expiry_limit(int32 origin)
 	return cell_int8(row_at(&rows, 0));
 }
 
-bool
-expiry_remove(RangeSet *numbers, bool archive)
+RangeSet
+expiry_needed(int32 origin, int64 from, int64 end)
 {
-	if (rangeset_is_empty(numbers))
-		return false;
+	Rows rows =
+		sql_run(&find_needed, Int64GetDatum(from), Int64GetDatum(end), Int32GetDatum(origin));
+	RangeSet needed = rangeset_empty();
 
-	Rows rows = sql_run(&find_needed, Int64GetDatum(numbers->spans[0].lo),
-						Int64GetDatum(numbers->spans[numbers->nspans - 1].hi));
-	RangeSet needed = cell_set(row_at(&rows, 0));
+	for (int i = 0; i < rows.count; i++)
+	{
+		RangeSet part = cell_set(row_at(&rows, i));
 
-	rangeset_subtract(numbers, &needed);
+		rangeset_union(&needed, &part);
+	}
+	return needed;
+}
 
+void
+expiry_remove(const RangeSet *numbers, bool archive)
+{
 	Datum expired = rangeset_datum(numbers);
 
 	sql_run(archive ? &archive_events : &delete_events, expired);
 	sql_run(&delete_discarded, expired);
-	return !rangeset_is_empty(&needed);
 }
 
 bool

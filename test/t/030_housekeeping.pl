@@ -18,11 +18,11 @@ $node->sql('SELECT outbox_pause($1)', $_) for qw(paused dropped);
 $hook->answer(sub ($request) { $request->{path} eq '/failing' ? 500 : 200 });
 
 $node->emit_many(3, "'a'", 'failing');
-$node->emit_many(2000, 'i', 'delivered');
-$node->emit_many(100, 'i', 'unwanted');
 my $open = $node->begin;
 $open->emit('b', 0, 'held');
+$node->emit_many(2000, 'i', 'delivered');
 $node->emit_many(2, "'b'", 'held');
+$node->emit_many(100, 'i', 'unwanted');
 $node->emit_many(4, "'c'", 'paused');
 $node->emit_many(5, "'d'", 'dropped');
 $hook->wait_for(2000);
