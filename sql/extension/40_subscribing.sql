@@ -110,8 +110,12 @@ CREATE FUNCTION outbox.note_subscriber() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     kind text := 'reload';
-    quiet text[] := '{name, paused, old_secret, old_secret_until}';
+    quiet text[] := '{name, paused, rate_limit, max_in_flight, old_secret, old_secret_until}';
 BEGIN
+    -- Those columns, and a rotation, cannot mend a failure. They must not end a Retry-After.
+    IF NEW.old_secret = OLD.secret THEN
+        quiet := quiet || '{secret}';
+    END IF;
     IF TG_OP = 'UPDATE' AND to_jsonb(NEW) - quiet <> to_jsonb(OLD) - quiet THEN
         kind := 'retry';
     END IF;

@@ -135,6 +135,8 @@ for my $form (sort keys %retry_after)
 			'is taken, up to an hour');
 		$hook->answer(200);
 		$node->emit('b', 2);
+		$node->sql(
+			"UPDATE outbox.subscriber SET rate_limit = 100; SELECT outbox_rotate_secret('s')");
 		pause(0.2);
 		is($hook->requests, 1, 'and holds the whole subscriber');
 		$node->sql("SELECT outbox_retry('s')");
