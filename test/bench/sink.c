@@ -11,7 +11,8 @@
  *	tally			does nothing else
  *	latency			also computes the percentiles
  *	reset			forgets all that has arrived
- *	refuse M STATUS	from now on, answers STATUS for entities that M divides; 0 for none
+ *	refuse M STATUS	from now on, answers STATUS for entities that M divides; M 0 for none,
+ *					and STATUS 0 for silence
  */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
@@ -149,6 +150,8 @@ serve(int socket)
 	tally.requests++;
 	connection->length = 0;
 	connection->status = fail ? 500 : take_marks(subscriber, body, end);
+	if (connection->status == 0)
+		return;
 	if (delay_ms)
 	{
 		connection->due = now_us() + delay_ms * 1000;

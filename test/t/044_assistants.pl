@@ -16,7 +16,7 @@ my $RELAYS = q(FROM pg_stat_activity WHERE backend_type = 'outbox relay' AND dat
 my $node = Outbox::Cluster->new;
 system('cc', '-O2', '-o', $node->dir . '/sink', 'test/bench/sink.c') == 0 or die 'no receiver';
 my $sink = Bench::Sink->new($node->dir . '/sink');
-$node->subscribe("s$_", $sink->url($_)) for 1 .. $SUBSCRIBERS;
+$node->subscribe("s$_", $sink->url($_), timeout => '5min') for 1 .. $SUBSCRIBERS;
 
 my $rounds = 0;
 
@@ -78,6 +78,17 @@ overload();
 $node->sql("SELECT pg_terminate_backend(pid) $RELAYS AND query NOT LIKE 'assisting%'");
 is(all_arrive('after the lender is terminated'), 0, 'with no repeat');
 is($node->sql('SELECT sum(delivered) FROM outbox.status'), due(), 'both kept count');
+
+$sink->ask('refuse 1000 0');
+overload();
+$node->sql(q(SELECT outbox_emit('t', 'hanging', '"@@1000:0:0"')));
+wait_until('the end of the backlog', sub { $sink->ask->{events} == due() });
+pause(1);
+emit_round();
+ok( wait_until('other entities', sub { $sink->ask->{events} == due() }),
+	'an idle assistant goes on sending while a request hangs');
+$node->sql(q(DELETE FROM outbox.event WHERE entity = 'hanging'));
+$node->restart;
 
 overload();
 $node->restart('immediate');
