@@ -1,7 +1,8 @@
 /*
  * intake.c
  *		How events get into lanes: straight from the reader while the feed
- *		keeps up, and from its stored chunks when it does not.
+ *		keeps up, and from its stored chunks when it does not.  Those of deep
+ *		lanes are deferred on the way, and come in later.
  */
 #include "compat.h"
 
@@ -123,8 +124,7 @@ open_next_chunk(Feed *feed)
 	return id != 0;
 }
 
-/* Hands the first events among a chunk's numbers to take.  Returns the number that it stopped at.
- */
+/* Hands the first events among a chunk's numbers to take, and returns where it stopped. */
 static int64
 read_slice(Feed *feed, int64 chunk, const RangeSet *numbers, Intake take, Instant now)
 {
