@@ -4,6 +4,7 @@
  */
 #include "compat.h"
 
+#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -19,8 +20,6 @@
 #include "shared.h"
 
 #define KEY_MAX_BYTES 255
-
-/* In a bulk load, let the relay note the open events as they come, not all at the end. */
 #define EVENTS_BETWEEN_ANNOUNCEMENTS 65536
 
 static void
@@ -38,11 +37,22 @@ check_text(const text *value, const char *name, int max_bytes)
 	input_check_utf8(VARDATA_ANY(value), length, name);
 }
 
+/* In a bulk load, lets the relay note the open events as they come, not all at the end. */
+static void
+announce_now_and_then(void)
+{
+	static TransactionId transaction;
+	static uint32 emitted;
+
+	emitted = transaction == GetTopTransactionId() ? emitted + 1 : 1;
+	transaction = GetTopTransactionId();
+	if (emitted % EVENTS_BETWEEN_ANNOUNCEMENTS == 0)
+		shared_announce(shared_my_database(), false);
+}
+
 void
 emit_event(const Emission *event, pg_uuid_t *id)
 {
-	static uint32 emitted;
-
 	input_require(event->topic, "topic", "Name what happened, such as 'order.placed'.");
 	input_require(event->payload, "payload", "For an event with no data, pass '{}' or 'null'.");
 	topic_check(VARDATA_ANY(event->topic), VARSIZE_ANY_EXHDR(event->topic), false);
@@ -57,8 +67,7 @@ emit_event(const Emission *event, pg_uuid_t *id)
 	shared_announce_at_end(false);
 	event_id_make(id, now);
 	append_event(event, now, id);
-	if (++emitted % EVENTS_BETWEEN_ANNOUNCEMENTS == 0)
-		shared_announce(shared_my_database(), false);
+	announce_now_and_then();
 }
 
 /* Any type will do for an entity.  Its text is what its output function says. */
