@@ -5,6 +5,7 @@ use strict;
 use warnings;
 use experimental 'signatures';
 
+use Bench::Report qw(median);
 use Bench::Rig qw($ORDER scaled timed);
 use Bench::Usage qw(relay_megabytes);
 use Outbox::Wait qw(pause);
@@ -23,15 +24,27 @@ sub recovery ($drain, $rate)
 		'recovery/drain' => $rate / $drain);
 }
 
+# A tenth is less than single samples differ by, so take the median of a few.
+sub typical ($rig)
+{
+	my @samples = map { +{ 'events/s' => drain($rig), $rig->latency } } 1 .. 5;
+	my %median;
+	for my $figure (keys %{ $samples[0] })
+	{
+		$median{$figure} = median(map { $_->{$figure} } @samples);
+	}
+	return %median;
+}
+
 sub snapshot ($)
 {
 	my $rig = new_rig();
 	my $holder = $rig->node->session;
 	$holder->sql($_) for 'BEGIN ISOLATION LEVEL REPEATABLE READ', 'SELECT 1';
 
-	my %start = ('events/s' => drain($rig), $rig->latency);
+	my %start = typical($rig);
 	$rig->sink->expect($rig->traffic(qw(-R 2000 -c 4 -T), scaled(300)));
-	my %end = ('events/s' => drain($rig), $rig->latency);
+	my %end = typical($rig);
 	return map {
 		(   "$_, start" => $start{$_},
 			"$_, end" => $end{$_},
