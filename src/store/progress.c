@@ -4,6 +4,10 @@
  *
  * An event that was routed and delivered between two saves cancels out, and
  * leaves only a count behind.
+ *
+ * Every save updates the cursor, and the progress of each busy subscriber.  While
+ * someone holds an old snapshot, an index leads through all their old versions.  So
+ * those rows are first tried where they were last written, and only then by key.
  */
 #include "compat.h"
 
@@ -25,6 +29,7 @@
 #define SET_CELL(set) ((NullableDatum){rangeset_datum(set), false})
 #define STATUS_CELL(n) ((NullableDatum){Int32GetDatum(n), (n) == 0})
 #define TIME_CELL(t) ((NullableDatum){Int64GetDatum(t), (t) == 0})
+#define TID_CELL(tid) ((NullableDatum){PointerGetDatum(tid), false})
 #define add_row(bulk, ...) bulk_add(bulk, (NullableDatum[]){__VA_ARGS__})
 
 static Statement load_cursor = {
@@ -32,8 +37,13 @@ static Statement load_cursor = {
 	" UNION ALL SELECT NULL, numbers FROM (SELECT * FROM outbox.held WHERE origin = $1 ORDER BY id) h",
 	{INT4OID}};
 
+static Statement save_cursor_in_place = {
+	"UPDATE outbox.cursor SET read_to = $2 WHERE ctid = $3 AND origin + 0 = $1 RETURNING ctid",
+	{INT4OID, INT8OID, TIDOID}};
+
 static Statement save_cursor = {
-	"INSERT INTO outbox.cursor VALUES ($1, $2) ON CONFLICT (origin) DO UPDATE SET read_to = $2",
+	"INSERT INTO outbox.cursor VALUES ($1, $2) ON CONFLICT (origin) DO UPDATE SET read_to = $2"
+	" RETURNING ctid",
 	{INT4OID, INT8OID}};
 
 static Statement add_held = {"INSERT INTO outbox.held VALUES ($1, lower($2), $2)",
@@ -101,16 +111,21 @@ static Statement owe_again = {
 	" FROM unnest($1, $2) e (sequence, subscriber) GROUP BY subscriber",
 	{INT8S, INT8S}};
 
-static Statement save_progress = {
-	"UPDATE outbox.progress p SET delivered = p.delivered + e.delivered, down = e.down,"
-	"   slowed = e.slowed, disabled = e.disabled, held_until = e.held_until, rate_from = e.rate_from,"
-	"   last_success_at = coalesce(e.success_at, p.last_success_at), saved_at = e.now,"
-	"   last_error = coalesce(e.error, p.last_error),"
-	"   last_error_at = CASE WHEN e.error IS NULL THEN p.last_error_at ELSE e.now END"
-	" FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"
-	"   e (subscriber, delivered, down, slowed, disabled, held_until, rate_from, success_at, error, now)"
-	" WHERE p.subscriber = e.subscriber",
-	{INT8S, INT8S, BOOLS, BOOLS, BOOLS, TIMES, TIMES, TIMES, TEXTS, TIMES}};
+/* clang-format off */
+#define SAVE_PROGRESS(condition) { \
+	"UPDATE outbox.progress p SET delivered = p.delivered + e.delivered, down = e.down," \
+	"   slowed = e.slowed, disabled = e.disabled, held_until = e.held_until, rate_from = e.rate_from," \
+	"   last_success_at = coalesce(e.success_at, p.last_success_at), saved_at = e.now," \
+	"   last_error = coalesce(e.error, p.last_error)," \
+	"   last_error_at = CASE WHEN e.error IS NULL THEN p.last_error_at ELSE e.now END" \
+	" FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) WITH ORDINALITY e (subscriber," \
+	"   delivered, down, slowed, disabled, held_until, rate_from, success_at, error, now, tid, n)" \
+	" WHERE " condition " RETURNING n - 1, p.ctid", \
+	{INT8S, INT8S, BOOLS, BOOLS, BOOLS, TIMES, TIMES, TIMES, TEXTS, TIMES, TIDARRAYOID}}
+
+static Statement save_progress_in_place = SAVE_PROGRESS("p.ctid = tid AND p.subscriber + 0 = e.subscriber");
+static Statement save_progress = SAVE_PROGRESS("p.subscriber = e.subscriber");
+/* clang-format on */
 
 /* In the order in which they run: additions before removals. */
 typedef struct Writes
@@ -122,7 +137,6 @@ typedef struct Writes
 	Bulk saved_lanes;
 	Bulk deleted_lanes;
 	Bulk dead;
-	Bulk progress;
 } Writes;
 
 int64
@@ -143,6 +157,23 @@ progress_load_cursor(int32 origin, RangeSet *held)
 	return read_to;
 }
 
+static ItemPointerData
+cell_tid(const NullableDatum *cell)
+{
+	return *(ItemPointer) DatumGetPointer(cell->value);
+}
+
+static void
+write_cursor(Datum origin, Datum read_to)
+{
+	static ItemPointerData tid;
+	Rows rows = sql_run(&save_cursor_in_place, origin, read_to, PointerGetDatum(&tid));
+
+	if (rows.count == 0)
+		rows = sql_run(&save_cursor, origin, read_to);
+	tid = cell_tid(row_at(&rows, 0));
+}
+
 /* What is newly held gets a row of its own, so that a long transaction is written only once. */
 void
 progress_save_cursor(int32 origin, int64 old_read_to, int64 read_to, const RangeSet *settled)
@@ -152,7 +183,7 @@ progress_save_cursor(int32 origin, int64 old_read_to, int64 read_to, const Range
 	RangeSet released = rangeset_difference(settled, &read);
 
 	if (read_to != old_read_to)
-		sql_run(&save_cursor, Int32GetDatum(origin), Int64GetDatum(read_to));
+		write_cursor(Int32GetDatum(origin), Int64GetDatum(read_to));
 	if (!rangeset_is_empty(&released))
 		sql_run(&remove_held, Int32GetDatum(origin), rangeset_datum(&released));
 	if (!rangeset_is_empty(&held))
@@ -212,7 +243,7 @@ collect_parking(Writes *writes, NullableDatum subscriber, const Journal *journal
 }
 
 static void
-collect_feed(Writes *writes, const Feed *feed, Instant now)
+collect_feed(Writes *writes, const Feed *feed)
 {
 	NullableDatum subscriber = INT8_CELL(((const Subscription *) feed->owner)->id);
 	ListCell *cell;
@@ -227,12 +258,42 @@ collect_feed(Writes *writes, const Feed *feed, Instant now)
 				INT4_CELL(failure->attempts), STATUS_CELL(failure->status),
 				string_cell(failure->error), string_cell(failure->response));
 	}
-	if (feed->journal.progress_changed)
-		add_row(&writes->progress, subscriber, INT8_CELL(feed->journal.delivered),
+}
+
+/* Returns the feeds whose rows the statement did not find. */
+static List *
+write_progress(Statement *statement, List *feeds, Instant now)
+{
+	Bulk bulk = {statement};
+	ListCell *cell;
+
+	foreach(cell, feeds)
+	{
+		const Feed *feed = lfirst(cell);
+		const Subscription *subscription = feed->owner;
+
+		add_row(&bulk, INT8_CELL(subscription->id), INT8_CELL(feed->journal.delivered),
 				BOOL_CELL(pace_is_down(&feed->pace)), BOOL_CELL(pace_is_slowed(&feed->pace)),
 				BOOL_CELL(feed->disabled), TIME_CELL(feed->pace.held_until),
 				TIME_CELL(feed->pace.rate_from), TIME_CELL(feed->last_success_at),
-				string_cell(feed->journal.failed ? feed->last_error : NULL), TIME_CELL(now));
+				string_cell(feed->journal.failed ? feed->last_error : NULL), TIME_CELL(now),
+				TID_CELL(&subscription->progress_tid));
+	}
+
+	Rows rows = bulk_run(&bulk);
+	List *missed = NIL;
+
+	for (int i = 0; i < rows.count; i++)
+	{
+		cell = list_nth_cell(feeds, (int) cell_int8(&row_at(&rows, i)[0]));
+		((Subscription *) ((Feed *) lfirst(cell))->owner)->progress_tid =
+			cell_tid(&row_at(&rows, i)[1]);
+		lfirst(cell) = NULL;
+	}
+	foreach(cell, feeds)
+		if (lfirst(cell))
+			missed = lappend(missed, lfirst(cell));
+	return missed;
 }
 
 /*
@@ -250,12 +311,18 @@ progress_save_journals(Instant now)
 					 {&unpark},
 					 {&save_lanes},
 					 {&delete_lanes},
-					 {stuck_on_dead ? &owe_again : &add_dead},
-					 {&save_progress}};
+					 {stuck_on_dead ? &owe_again : &add_dead}};
+	List *progressed = NIL;
 	dlist_iter iterator;
 
 	dlist_foreach(iterator, &scheduler.changed)
-		collect_feed(&writes, dlist_container(Feed, journal.node, iterator.cur), now);
+	{
+		Feed *feed = dlist_container(Feed, journal.node, iterator.cur);
+
+		collect_feed(&writes, feed);
+		if (feed->journal.progress_changed)
+			progressed = lappend(progressed, feed);
+	}
 
 	bulk_run(&writes.chunk_additions);
 	bulk_run(&writes.chunk_removals);
@@ -266,5 +333,5 @@ progress_save_journals(Instant now)
 	stuck_on_dead = true;
 	bulk_run(&writes.dead);
 	stuck_on_dead = false;
-	bulk_run(&writes.progress);
+	write_progress(&save_progress, write_progress(&save_progress_in_place, progressed, now), now);
 }

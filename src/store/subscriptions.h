@@ -22,7 +22,8 @@ typedef struct Subscription
 	JsonPath *filter;
 	RangeSet scope;
 	Policy policy;
-	uint64 routed; /* for the router */
+	uint64 routed;				  /* for the router */
+	ItemPointerData progress_tid; /* where its progress was last written: only a hint */
 } Subscription;
 
 /* Lists of Subscription, with their contexts below the current one.  ids may be NULL for all. */

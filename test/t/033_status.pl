@@ -18,6 +18,14 @@ scenario $node, 'a healthy subscriber' => sub ($hook) {
 		 AND clock_timestamp() + interval '1 s' FROM outbox.status", 't', 'and dates the last');
 	$node->restart;
 	$node->becomes($COUNTS, 'active|0|0|0|7', 'across a restart');
+
+	for my $delivered (8 .. 11)
+	{
+		$node->emit('a', 1);
+		$node->becomes($COUNTS, "active|0|0|0|$delivered",
+			'and whether or not its rows have moved');
+		$node->sql('VACUUM FULL outbox.progress, outbox.cursor') if $delivered % 2;
+	}
 };
 
 scenario $node, 'a backlog' => sub ($hook) {
