@@ -4,10 +4,12 @@ TOP := $(dir $(firstword $(MAKEFILE_LIST)))
 
 MODULE_big = outbox
 OBJS = $(patsubst $(TOP)%.c,%.o,$(sort $(wildcard $(TOP)src/*.c $(TOP)src/*/*.c)))
-DATA_built = outbox--$(EXTVERSION).sql
 
-# Each released outbox--X.sql, and the outbox--X--Y.sql that updates it
-DATA = $(patsubst $(TOP)%,%,$(wildcard $(TOP)sql/releases/*.sql))
+# This version's script is joined from its parts, and the update to it includes some of them.
+# Older scripts and updates are installed as they are.
+UPDATE = $(wildcard $(TOP)sql/releases/outbox--*--$(EXTVERSION).sql)
+DATA_built = outbox--$(EXTVERSION).sql $(notdir $(UPDATE))
+DATA = $(patsubst $(TOP)%,%,$(filter-out $(UPDATE),$(wildcard $(TOP)sql/releases/*.sql)))
 
 PG_CPPFLAGS = -I$(TOP)src -DOUTBOX_VERSION='"$(EXTVERSION)"'
 PG_CFLAGS = -fvisibility=hidden -Wno-declaration-after-statement
@@ -35,8 +37,13 @@ endif
 
 $(OBJS): $(wildcard $(TOP)src/*.h $(TOP)src/*/*.h)
 
-$(DATA_built): $(sort $(wildcard $(TOP)sql/extension/*.sql))
+SQL_PARTS = $(sort $(wildcard $(TOP)sql/extension/*.sql))
+
+outbox--$(EXTVERSION).sql: $(SQL_PARTS)
 	cat $^ > $@
+
+$(notdir $(UPDATE)): $(UPDATE) $(SQL_PARTS)
+	awk -v folder=$(dir $<) -f $(dir $<)include.awk $< > $@
 
 dist:
 	@command -v zip >/dev/null || test/bin/packages zip

@@ -63,5 +63,12 @@ SELECT url, pg_temp.verdict(url) FROM unnest(ARRAY[
     'http://[::ffff:127.0.0.2]/', 'http://[::FFFF:7f00:2]:80/', 'http://[0:0:0:0:0:0:0:1]/',
     'http://[::1%25lo]/', 'http://localhost/', 'http://127.0.0.2@localhost/']) url;
 
+-- A raw /, ? or # in a password would make the user name the host.
+SELECT url, pg_temp.verdict(url) FROM unnest(ARRAY[
+    'http://user:123/abc@localhost/', 'http://user:123#abc@localhost/', 'http://user:123?abc@localhost/',
+    'http://user:/abc@localhost/', 'http://user:a@b/c@localhost/', 'http://token#abc@localhost/',
+    'http://134744072:123/abc@localhost/', 'http://user:123%2Fabc@localhost/', 'http://localhost:8080/@me',
+    'http://receiver.test/@me?to=a@b', 'http://receiver.test:8080/%40me']) url;
+
 -- The error names the setting, and not the password.
 SELECT outbox.check_address('https://user:hunter2@127.0.0.2/hooks?token=hunter2');

@@ -54,7 +54,7 @@ SELECT pg_temp.try('topics',
     $$array_fill('t'::text, '{10001}')$$);
 
 SELECT pg_temp.try('secret',
-    $$E' whsec_c2VjcmV0IQ==\n'$$, $$'hunter2='$$, $$'whsec_'$$, $$'whsec_hunter2'$$,
+    $$E' whsec_c2VjcmV0IHRoYXQgaXMgbG9uZyBlbm91Z2ghIQ==\n'$$, $$'hunter2='$$, $$'whsec_'$$, $$'whsec_hunter2'$$,
     $$'whsec_hunter2!'$$, $$'whsec_hunter2=AAAA'$$, $$'whsec_AA=A'$$, $$'whsec_===='$$,
     $$'whsec_AAAA AAAA'$$, $$'whsec_' || repeat('A', 1020)$$);
 SELECT pg_temp.try('old_secret', $$'hunter2'$$);

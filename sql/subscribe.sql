@@ -23,8 +23,27 @@ SELECT outbox_subscribe('billing', 'http://localhost/again');
 SELECT outbox_subscribe('billing', 'http://localhost/v2', topics => '{order.*}', max_in_flight => 4,
                         or_replace => true) = :'secret' AS same_secret;
 SELECT url, topics, max_in_flight FROM outbox.subscriber WHERE name = 'billing';
-SELECT outbox_subscribe('billing', 'http://localhost/v3', or_replace => true) = :'secret' AS same_secret;
+SELECT outbox_subscribe('billing', 'http://localhost/v3', topics => '{order.*}', filter => '$.paid',
+                        or_replace => true) = :'secret' AS same_secret;
 SELECT url, topics, max_in_flight FROM outbox.subscriber WHERE name = 'billing';
+
+-- 22023: it widens topics and the filter only when asked to.
+\set VERBOSITY default
+\set SHOW_CONTEXT never
+SELECT outbox_subscribe('billing', 'http://localhost/v4', filter => '$.paid', or_replace => true);
+SELECT outbox_subscribe('billing', 'http://localhost/v4', topics => '{order.*}', or_replace => true);
+\set VERBOSITY sqlstate
+SELECT url, topics, filter FROM outbox.subscriber WHERE name = 'billing';
+SELECT outbox_subscribe('billing', 'http://localhost/v4', '{*}', NULL, or_replace => true) <> '' AS widened;
+SELECT outbox_subscribe('billing', 'http://localhost/v5', or_replace => true) <> '' AS as_wide;
+SELECT url, topics, filter FROM outbox.subscriber WHERE name = 'billing';
+
+-- 22023: a new secret has at least 24 bytes.
+SELECT outbox_subscribe('short', 'http://localhost/', secret => 'whsec_' || encode(repeat('k', 23)::bytea, 'base64'));
+UPDATE outbox.subscriber SET secret = 'whsec_aw==';
+SELECT outbox_subscribe('long', 'http://localhost/', secret => 'whsec_' || encode(repeat('k', 24)::bytea, 'base64')) <> '' AS enough;
+DELETE FROM outbox.subscriber WHERE name = 'long';
+
 SELECT outbox_subscribe('new', 'http://localhost/', or_replace => true) LIKE 'whsec%' AS creates_too;
 
 -- 22023: a bad option, by function or by UPDATE

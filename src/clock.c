@@ -57,6 +57,14 @@ clock_milliseconds_until(Instant at, Instant now)
 	return at <= now ? 0 : (long) ((Min(at - now, LONGEST_SLEEP) + 999) / 1000);
 }
 
+/* When to look again at something that has been awaited since then: less often, the longer it
+ * takes. */
+Instant
+clock_next_poll(Instant since, Instant now)
+{
+	return now + Min(Max((now - since) / 4, MILLISECONDS(1)), MILLISECONDS(100));
+}
+
 /* Clamped to between none and a century, so that it can be added to a time. */
 int64
 interval_microseconds(const Interval *interval)

@@ -18,6 +18,7 @@ extern Instant clock_now(void);
 extern bool clock_has_stepped(void);
 extern void clock_resynchronize(void);
 extern long clock_milliseconds_until(Instant at, Instant now);
+extern Instant clock_next_poll(Instant since, Instant now);
 extern int64 interval_microseconds(const Interval *interval);
 
 #endif

@@ -71,10 +71,12 @@
 
 #if PG_VERSION_NUM >= 170000
 #define my_backend_slot() MyProcNumber
+#define oldest_commit_log_xid() (TransamVariables->oldestClogXid)
 #define wait_event_set_create(nevents) CreateWaitEventSet(NULL, nevents)
 #define wait_event_named(name) WaitEventExtensionNew(name)
 #else
 #define my_backend_slot() (MyProc->pgprocno)
+#define oldest_commit_log_xid() (ShmemVariableCache->oldestClogXid)
 #define wait_event_set_create(nevents) CreateWaitEventSet(TopMemoryContext, nevents)
 #define wait_event_named(name) PG_WAIT_EXTENSION
 #define index_insert_cleanup(index, info) ((void) 0)

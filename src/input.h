@@ -5,11 +5,7 @@
 #ifndef OUTBOX_INPUT_H
 #define OUTBOX_INPUT_H
 
-/*
- * Raises an error about a value that may be a secret or stand beside one.  The server would log
- * the whole statement with the error, secrets included, so that is turned off.
- */
-#define input_error(code, ...) ereport(ERROR, errcode(code), __VA_ARGS__, errhidestmt(true))
+#define input_error(code, ...) ereport(ERROR, errcode(code), __VA_ARGS__)
 #define input_refuse(...) input_error(ERRCODE_INVALID_PARAMETER_VALUE, __VA_ARGS__)
 
 /* Raises 22004 unless the argument "what" is given. */

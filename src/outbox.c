@@ -6,7 +6,8 @@
 
 #include "miscadmin.h"
 
-#include "api/discretion.h"
+#include "emit/unread_emits.h"
+#include "log_redaction.h"
 #include "relay/commands.h"
 #include "relay/launcher.h"
 #include "settings.h"
@@ -20,7 +21,8 @@ void
 _PG_init(void)
 {
 	settings_define();
-	discretion_install();
+	log_redaction_install();
+	unread_emits_install();
 	if (!process_shared_preload_libraries_in_progress || IsBinaryUpgrade)
 		return;
 	shared_reserve();

@@ -20,6 +20,7 @@ typedef enum Problem
 	PROBLEM_VERSION, /* the library cannot serve the installed version */
 	PROBLEM_STORE,	 /* the relay cannot read or write its tables */
 	PROBLEM_STANDBY, /* a synchronous standby does not confirm */
+	PROBLEM_HORIZON, /* an emit has taken a number, and does not finish */
 } Problem;
 
 typedef struct Database
@@ -81,6 +82,7 @@ typedef union Intent
 	{
 		pg_atomic_uint64 number;
 		volatile Oid database;
+		volatile int pid;
 	};
 	char line[PG_CACHE_LINE_SIZE];
 } Intent;
@@ -91,7 +93,8 @@ typedef struct Shared
 	PGPROC *volatile launcher;
 	volatile bool slots_wanted; /* a database is waiting for a worker slot */
 	uint64 census;
-	Loan *loans; /* max_worker_processes of them */
+	volatile uint32 reloads; /* counts the launcher's reloads of the settings */
+	Loan *loans;			 /* max_worker_processes of them */
 	Intent *intents;
 	int nintents;
 } Shared;

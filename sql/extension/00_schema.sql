@@ -20,21 +20,3 @@ COMMENT ON PROCEDURE outbox.renew_identity IS 'internal: makes this a new instal
 
 CALL outbox.renew_identity();
 COMMENT ON FUNCTION outbox.identity IS 'internal: a random number, drawn at installation';
-
-CREATE FUNCTION outbox.origin() RETURNS integer
-LANGUAGE c STABLE SET search_path = pg_catalog, pg_temp
-AS 'MODULE_PATHNAME', 'outbox_origin';
-COMMENT ON FUNCTION outbox.origin IS
-    'internal: the stamp on rows made here; it mixes in the database, so a TEMPLATE copy has another';
-
-CREATE FUNCTION outbox.cardinality(numbers int8multirange) RETURNS bigint
-LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp
-AS 'MODULE_PATHNAME', 'outbox_cardinality';
-COMMENT ON FUNCTION outbox.cardinality IS 'internal: how many numbers a set holds';
-
-CREATE FUNCTION outbox.warn_unless_preloaded() RETURNS void
-LANGUAGE c SET search_path = pg_catalog, pg_temp
-AS 'MODULE_PATHNAME', 'outbox_warn_unless_preloaded';
-COMMENT ON FUNCTION outbox.warn_unless_preloaded IS 'internal: warns that no relay can run';
-
-SELECT outbox.warn_unless_preloaded();

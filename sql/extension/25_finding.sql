@@ -2,22 +2,6 @@
 -- of every emit. Instead the relay digests each block of numbers afterwards, for two bytes an event.
 -- A digest only rules blocks out: one that has none is searched.
 
-CREATE TABLE outbox.digest (
-    origin     integer,
-    block      bigint,
-    first_at   timestamptz NOT NULL,
-    last_at    timestamptz NOT NULL,
-    lowest_id  uuid NOT NULL,
-    highest_id uuid NOT NULL,
-    numbers    int8range NOT NULL,
-    entities   bytea NOT NULL,
-    PRIMARY KEY (origin, block)
-) WITH (toast_tuple_target = 8160);
-ALTER TABLE outbox.digest ALTER entities SET STORAGE PLAIN;
-COMMENT ON TABLE outbox.digest IS
-    'internal: for a block of events, the bounds of their times and ids, and a short hash of each entity';
-SELECT pg_extension_config_dump('outbox.digest', 'WHERE false');
-
 CREATE FUNCTION outbox.forget_digests() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

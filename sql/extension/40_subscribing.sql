@@ -20,19 +20,28 @@ COMMENT ON PROCEDURE outbox.open_subscription IS 'internal: says which events a 
 
 -- Returns the signing secret. With or_replace, an existing subscriber takes these options, and
 -- keeps its backlog and, unless one is given, its secret.
+--
+-- The defaults of topics and filter both mean "everything". They are spelt as no caller would spell
+-- them, so that the function can tell an option that was left out from one that was passed.
 CREATE FUNCTION @extschema@.outbox_subscribe(
-    name text, url text, topics text[] = '{*}', filter jsonpath = NULL, since timestamptz = NULL,
-    secret text = NULL, headers jsonb = NULL, format text = 'standard', batch_size integer = 1,
-    max_in_flight integer = 256, rate_limit double precision = NULL, timeout interval = '15s',
-    retry_schedule interval[] = '{100ms,1s,5s,30s,2min,5min}', max_attempts integer = NULL,
-    tls_ca text = NULL, tls_cert text = NULL, tls_key text = NULL, or_replace boolean = false)
+    name text, url text, topics text[] = '[0:0]={*}', filter jsonpath = 'strict true',
+    since timestamptz = NULL, secret text = NULL, headers jsonb = NULL, format text = 'standard',
+    batch_size integer = 1, max_in_flight integer = 256, rate_limit double precision = NULL,
+    timeout interval = '15s', retry_schedule interval[] = '{100ms,1s,5s,30s,2min,5min}',
+    max_attempts integer = NULL, tls_ca text = NULL, tls_cert text = NULL, tls_key text = NULL,
+    or_replace boolean = false)
 RETURNS text
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
     new_id bigint := uuid_hash_extended(gen_random_uuid(), 0);
+    topics_left_out boolean := topics IS NOT DISTINCT FROM '[0:0]={*}';
+    filter_left_out boolean := filter::text IS NOT DISTINCT FROM 'strict true';
     s outbox.subscriber;
 BEGIN
+    topics := CASE WHEN topics_left_out THEN '{*}' ELSE topics END;
+    filter := CASE WHEN NOT filter_left_out THEN filter END;
+
     INSERT INTO outbox.subscriber AS existing
         (name, url, topics, filter, secret, headers, format, batch_size, max_in_flight, rate_limit,
          timeout, retry_schedule, max_attempts, tls_ca, tls_cert, tls_key, id, origin)
@@ -45,14 +54,22 @@ BEGIN
          timeout, retry_schedule, max_attempts, tls_ca, tls_cert, tls_key)
       = (url, topics, filter, coalesce(secret, existing.secret), headers, format, batch_size,
          max_in_flight, rate_limit, timeout, retry_schedule, max_attempts, tls_ca, tls_cert, tls_key)
-    WHERE or_replace
+    WHERE or_replace AND (NOT topics_left_out OR '*' = ANY (existing.topics))
+                     AND (NOT filter_left_out OR existing.filter IS NULL)
     RETURNING * INTO s;
 
-    IF NOT FOUND THEN
+    IF NOT FOUND AND or_replace THEN
+        s := outbox.find_subscriber(name);
+        RAISE invalid_parameter_value
+            USING MESSAGE = format('leaving out %s would widen what subscriber "%s" gets',
+                                   CASE WHEN topics_left_out AND '*' <> ALL (s.topics)
+                                        THEN 'topics' ELSE 'filter' END, name),
+                  HINT = 'Pass its topics and filter again. To widen it, pass topics => ''{*}'' or filter => NULL.';
+    ELSIF NOT FOUND THEN
         RAISE duplicate_object USING MESSAGE = format('subscriber "%s" already exists', name),
             HINT = 'Pass or_replace => true to give it these options.';
     ELSIF s.id = new_id THEN
-        PERFORM outbox.check_address(s.url);
+        PERFORM outbox.check_address(s.url), outbox.check_new_secret(s.secret);
         CALL outbox.open_subscription(s, since);
     END IF;
     PERFORM outbox.warn_unless_preloaded();

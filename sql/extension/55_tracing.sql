@@ -75,12 +75,6 @@ AS 'MODULE_PATHNAME', 'outbox_first_open';
 COMMENT ON FUNCTION outbox.first_open IS
     'internal: the first uncommitted event of an entity, and its transaction';
 
-CREATE TYPE outbox.trace AS (
-    event_id uuid, sequence bigint, emitted_at timestamptz, topic text, entity text, subscriber text,
-    state text, waiting_for text, attempts integer, next_attempt_at timestamptz, last_status integer,
-    last_error text);
-COMMENT ON TYPE outbox.trace IS 'a row of outbox_trace';
-
 -- The events must all be of one entity.
 CREATE FUNCTION outbox.trace_events(among bigint[], whom bigint = NULL) RETURNS SETOF outbox.trace
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET timezone = 'UTC' AS $$

@@ -1,4 +1,4 @@
--- Nothing is open until it is granted. This file comes last, so that it sees every object.
+-- Levels. Nothing is open until it is granted.
 
 -- A role holds a level if it may select that column. Being a privilege, the fact survives a dump,
 -- a renamed role and DROP OWNED with no help from us.
@@ -89,8 +89,10 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION @extschema@.outbox_revoke IS 'takes a level away from a role';
 
--- Take back what PUBLIC has by default, and whatever ALTER DEFAULT PRIVILEGES gave.
-DO $$
+-- Takes back what PUBLIC has by default, and whatever ALTER DEFAULT PRIVILEGES gave. An update
+-- passes the objects that were there before it, whose privileges are the user's own choice.
+CREATE PROCEDURE outbox.close_objects(old_objects oid[])
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     statement text;
 BEGIN
@@ -107,7 +109,9 @@ BEGIN
         JOIN pg_depend USING (classid, objid), aclexplode(acl)
         WHERE refclassid = 'pg_extension'::regclass AND deptype = 'e' AND grantee <> owner
           AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'outbox')
+          AND objid <> ALL (old_objects)
     LOOP
         EXECUTE statement;
     END LOOP;
 END $$;
+COMMENT ON PROCEDURE outbox.close_objects IS 'internal: leaves new objects open to their owner alone';

@@ -25,6 +25,7 @@
 #include "http/signature.h"
 #include "http/url.h"
 #include "input.h"
+#include "log_redaction.h"
 
 #define MAX_NAME_BYTES 255
 #define MAX_PATTERNS 10000
@@ -207,6 +208,10 @@ check_secret(Row *row, const char *name, const char *secret)
 		secret_check(secret, name);
 		set_text(row, name, trimmed(secret));
 	}
+
+	/* As with the URL, a restore must be able to insert whatever was stored. */
+	if (row->old != NULL && strcmp(name, "secret") == 0 && changed(row, name, TEXTOID))
+		secret_check_new(secret);
 }
 
 static void
@@ -344,6 +349,7 @@ outbox_check_subscriber(PG_FUNCTION_ARGS)
 	ErrorContextCallback *context = error_context_stack;
 
 	error_context_stack = NULL;
+	log_redaction_note_secrets();
 	check_identity(&row);
 	check_url(&row);
 	check_topics(&row);
@@ -365,6 +371,15 @@ Datum
 outbox_check_address(PG_FUNCTION_ARGS)
 {
 	url_check_address(text_to_cstring(PG_GETARG_TEXT_PP(0)));
+	PG_RETURN_VOID();
+}
+
+/* outbox.check_new_secret(secret text) */
+PG_FUNCTION_INFO_V1(outbox_check_new_secret);
+Datum
+outbox_check_new_secret(PG_FUNCTION_ARGS)
+{
+	secret_check_new(text_to_cstring(PG_GETARG_TEXT_PP(0)));
 	PG_RETURN_VOID();
 }
 

@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "clock.h"
+#include "emit/horizon.h"
 #include "settings.h"
 #include "shared.h"
 #include "store/tally.h"
@@ -43,6 +44,9 @@ relay_problem(void)
 		return "the library cannot serve the installed version: see the server log";
 	if (database->problem == PROBLEM_STANDBY)
 		return "the relay waits for a synchronous standby: see synchronous_standby_names";
+	if (database->problem == PROBLEM_HORIZON && horizon_holder() != 0)
+		return psprintf("the relay waits for an outbox_emit in process %d: see pg_stat_activity",
+						horizon_holder());
 	if (database->problem == PROBLEM_STORE)
 		return "the relay cannot use its tables: look for a lock on them, or an error in the server log";
 	return NULL;

@@ -16,6 +16,7 @@
 
 #include "http/signature.h"
 #include "input.h"
+#include "log_redaction.h"
 
 /* Either way, as in the reference libraries. */
 #define TOLERANCE_SECONDS (5 * SECS_PER_MINUTE)
@@ -106,6 +107,7 @@ PG_FUNCTION_INFO_V1(outbox_verify);
 Datum
 outbox_verify(PG_FUNCTION_ARGS)
 {
+	log_redaction_note_secrets();
 	input_require(!PG_ARGISNULL(0), "secret", "Pass the secret that outbox_subscribe() returned.");
 
 	Signer *signer = signer_create(text_to_cstring(PG_GETARG_TEXT_PP(0)));

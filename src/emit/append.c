@@ -1,7 +1,8 @@
 /*
  * append.c
  *		Inserts into the heap and its indexes directly: starting an executor for
- *		each event would cost several times as much.  So no trigger fires.
+ *		each event would cost several times as much.  So no trigger fires and no
+ * constraint is checked, which is why api/table_guard.c refuses to add any.
  *
  * From taking a number until the last index entry is in, we hold back the
  * horizon, and with it all delivery.  Whatever is slow or can wait comes first.
@@ -11,6 +12,7 @@
 #include "access/genam.h"
 #include "access/heapam.h"
 #include "access/heaptoast.h"
+#include "access/parallel.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/toast_internals.h"
@@ -20,6 +22,7 @@
 #include "common/hashfn.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "storage/ipc.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/fmgroids.h"
@@ -28,6 +31,7 @@
 
 #include "emit/append.h"
 #include "emit/horizon.h"
+#include "store/durability.h"
 
 /* Identifies our locks among the advisory ones; SQL uses 1 and 2. */
 #define KEY_LOCK_CLASS 0x6F62
@@ -248,19 +252,45 @@ insert_entries(const Insertion *insertion, HeapTuple tuple)
 	}
 }
 
+static bool inserting;
+
+static void
+end_insertion(int code, Datum unused)
+{
+	inserting = false;
+	horizon_number_used();
+}
+
 static void
 insert_row(Insertion *insertion)
 {
 	CommandId command = GetCurrentCommandId(true);
-
-	insertion->values[EVENT_SEQUENCE] = Int64GetDatum(horizon_take_number(insertion->catalog));
-
 	HeapTuple tuple =
 		heap_form_tuple(insertion->table->rd_att, insertion->values, insertion->nulls);
 
-	heap_insert(insertion->table, tuple, command, 0, NULL);
-	insert_entries(insertion, tuple);
-	horizon_number_used();
+	if (inserting)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot emit from an index expression on outbox.event"),
+				errhint("Drop that index."));
+
+	/* A REINDEX may hold this lock for long. */
+	if (tuple->t_len > TOAST_TUPLE_THRESHOLD)
+		LockRelationOid(insertion->table->rd_rel->reltoastrelid, RowExclusiveLock);
+
+	/* Unlike a transaction callback, this covers every way out, in every kind of process. */
+	inserting = true;
+	PG_ENSURE_ERROR_CLEANUP(end_insertion, 0);
+	{
+		int64 sequence = horizon_take_number(insertion->catalog);
+
+		/* It is the first column, and never null. */
+		*(int64 *) GETSTRUCT(tuple) = sequence;
+		insertion->values[EVENT_SEQUENCE] = Int64GetDatum(sequence);
+		heap_insert(insertion->table, tuple, command, 0, NULL);
+		insert_entries(insertion, tuple);
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(end_insertion, 0);
+	end_insertion(0, 0);
 	heap_freetuple(tuple);
 }
 
@@ -271,6 +301,11 @@ append_event(const Emission *event, TimestampTz now, pg_uuid_t *id)
 	ListCell *cell;
 
 	PreventCommandIfReadOnly("outbox_emit()");
+	if (IsInParallelMode() &&
+		(IsParallelWorker() || !TransactionIdIsValid(GetCurrentTransactionIdIfAny())))
+		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+				errmsg("cannot emit an event in a parallel query"),
+				errhint("Mark the function that calls outbox_emit() as PARALLEL UNSAFE."));
 
 	/* A copy, because the cached one may be reloaded whenever we take a lock. */
 	Catalog catalog = *lock_table();
@@ -281,6 +316,7 @@ append_event(const Emission *event, TimestampTz now, pg_uuid_t *id)
 	insertion.nulls = (bool *) (insertion.values + ncolumns);
 	for (int i = 0; i < ncolumns; i++)
 		insertion.nulls[i] = i >= EVENT_NCOLUMNS;
+	insertion.values[EVENT_SEQUENCE] = Int64GetDatum(0);
 	insertion.values[EVENT_EMITTED_AT] = Int64GetDatum(now);
 	insertion.values[EVENT_ORIGIN] = Int32GetDatum(catalog.origin);
 	insertion.values[EVENT_PAYLOAD] = compress_early(insertion.table, event->payload);
@@ -298,6 +334,8 @@ append_event(const Emission *event, TimestampTz now, pg_uuid_t *id)
 		insert_row(&insertion);
 		LockRelease(&key_lock, ExclusiveLock, false);
 	}
+	else
+		durability_await_at_commit();
 
 	foreach(cell, insertion.indexes)
 		index_close(lfirst(cell), NoLock);

@@ -17,6 +17,7 @@
 #include "emit/topic.h"
 #include "http/headers.h"
 #include "input.h"
+#include "log_redaction.h"
 #include "shared.h"
 
 #define KEY_MAX_BYTES 255
@@ -53,6 +54,8 @@ announce_now_and_then(void)
 void
 emit_event(const Emission *event, pg_uuid_t *id)
 {
+	if (event->headers)
+		log_redaction_note_secrets();
 	input_require(event->topic, "topic", "Name what happened, such as 'order.placed'.");
 	input_require(event->payload, "payload", "For an event with no data, pass '{}' or 'null'.");
 	topic_check(VARDATA_ANY(event->topic), VARSIZE_ANY_EXHDR(event->topic), false);

@@ -14,12 +14,12 @@
  */
 #include "compat.h"
 
-#include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "commands/trigger.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "tcop/utility.h"
 #include "utils/fmgrprotos.h"
 #include "utils/snapmgr.h"
 
@@ -51,6 +51,9 @@ attach(const Catalog *catalog)
 		pg_read_barrier();
 		return database;
 	}
+
+	/* What a standby found would be out of date by its promotion. */
+	PreventCommandDuringRecovery("a change to outbox");
 
 	int64 highest = numbers_highest_used();
 
@@ -100,20 +103,6 @@ horizon_number_used(void)
 }
 
 static void
-transaction_ended(XactEvent event, void *unused)
-{
-	if (event == XACT_EVENT_ABORT)
-		horizon_number_used();
-}
-
-static void
-subtransaction_ended(SubXactEvent event, SubTransactionId id, SubTransactionId parent, void *unused)
-{
-	if (event == SUBXACT_EVENT_ABORT_SUB)
-		horizon_number_used();
-}
-
-static void
 publish_intent(uint64 number)
 {
 	if (!shared)
@@ -122,10 +111,9 @@ publish_intent(uint64 number)
 	{
 		if (my_backend_slot() >= shared->nintents)
 			elog(ERROR, "this kind of process cannot emit events");
-		RegisterXactCallback(transaction_ended, NULL);
-		RegisterSubXactCallback(subtransaction_ended, NULL);
 		intent = &shared->intents[my_backend_slot()];
 		intent->database = MyDatabaseId;
+		intent->pid = MyProcPid;
 	}
 	pg_atomic_exchange_u64(&intent->number, number);
 }
@@ -135,6 +123,7 @@ horizon_take_number(const Catalog *catalog)
 {
 	Database *database = attach(catalog);
 
+	Assert(!intent || pg_atomic_read_u64(&intent->number) == 0);
 	for (;;)
 	{
 		uint64 taken = pg_atomic_read_u64(&database->taken);
@@ -151,26 +140,44 @@ horizon_take_number(const Catalog *catalog)
 	}
 }
 
-int64
-horizon_read(const Catalog *catalog, int64 *highest)
+/* Lowers *horizon to below this database's intents, and returns the process with the lowest, or 0.
+ */
+static int
+stop_below_intents(uint64 *horizon)
 {
-	uint64 taken = pg_atomic_read_u64(&attach(catalog)->taken);
-	uint64 horizon = taken;
+	int holder = 0;
 
 	pg_memory_barrier();
 	for (int i = 0; i < shared->nintents; i++)
 	{
 		uint64 number = pg_atomic_read_u64(&shared->intents[i].number);
 
-		if (number == 0 || number > horizon)
+		if (number == 0 || number > *horizon)
 			continue;
 		pg_read_barrier();
-		if (shared->intents[i].database == MyDatabaseId)
-			horizon = number - 1;
+		if (shared->intents[i].database != MyDatabaseId)
+			continue;
+		*horizon = number - 1;
+		holder = shared->intents[i].pid;
 	}
 	pg_memory_barrier();
-	*highest = (int64) taken;
+	return holder;
+}
+
+int64
+horizon_read(const Catalog *catalog, int64 *highest)
+{
+	uint64 horizon = pg_atomic_read_u64(&attach(catalog)->taken);
+
+	*highest = (int64) horizon;
+	stop_below_intents(&horizon);
 	return (int64) horizon;
+}
+
+int
+horizon_holder(void)
+{
+	return stop_below_intents(&(uint64){PG_UINT64_MAX});
 }
 
 /* Rows that a restore brings never took a number here. */

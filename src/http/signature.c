@@ -18,6 +18,9 @@
 #define SECRET_MAX_LENGTH 1024
 #define GENERATED_KEY_BYTES 32
 
+/* The least that Standard Webhooks allows. */
+#define SHORTEST_KEY_BYTES 24
+
 struct Signer
 {
 	EVP_MAC_CTX *keyed; /* has had the key and nothing else */
@@ -64,6 +67,19 @@ secret_check(const char *secret, const char *what)
 	uint8 key[SECRET_MAX_LENGTH];
 
 	explicit_bzero(key, decode_secret(secret, what, key));
+}
+
+void
+secret_check_new(const char *secret)
+{
+	uint8 key[SECRET_MAX_LENGTH];
+	int size = decode_secret(secret, "secret", key);
+
+	explicit_bzero(key, size);
+	if (size < SHORTEST_KEY_BYTES)
+		input_refuse(errmsg("secret is too short to be safe"),
+					 errdetail("It must decode to at least %d bytes.", SHORTEST_KEY_BYTES),
+					 errhint("Leave it out, and outbox_subscribe() generates one."));
 }
 
 static void

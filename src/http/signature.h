@@ -11,6 +11,9 @@ typedef struct Signer Signer;
 
 /* Raises 22023, naming the option "what", unless the secret is "whsec_" and base64. */
 extern void secret_check(const char *secret, const char *what);
+
+/* Also refuses a short one.  A secret that is stored already must go on working, however short. */
+extern void secret_check_new(const char *secret);
 extern char *secret_generate(void);
 
 /* The signer lasts until the current memory context is reset.  Never pfree it. */

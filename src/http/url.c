@@ -20,6 +20,8 @@
 
 #define URL_MAX_BYTES 8192
 #define HOST_MAX_BYTES 255
+#define ESCAPE_HINT \
+	"In a user name or password, write \"/\" as %%2F, \"?\" as %%3F and \"#\" as %%23. Elsewhere, write \"@\" as %%40."
 #define URL_HINT "Write it as https://host/path, and percent-encode special characters."
 
 /* Copies the host, with brackets if it is IPv6, into a buffer of HOST_MAX_BYTES + 1. */
@@ -104,35 +106,62 @@ url_normalize(const char *url)
 	return normalize(url, host);
 }
 
+/*
+ * In https://name:123/4@host/ the password "123/4" ends the host part early, so the parser
+ * takes "name" for the host, and the rest would be sent there.
+ */
+static bool
+may_have_unescaped_password(const char *url)
+{
+	const char *start = strstr(url, "://") != NULL ? strstr(url, "://") + 3 : url;
+	const char *end = start + strcspn(start, "/?#");
+	const char *fragment = strchr(end, '#');
+
+	return strchr(end, '@') != NULL && (start + strcspn(start, ":@") < end ||
+										(fragment != NULL && strchr(fragment, '@') != NULL));
+}
+
+/* Rewrites a literal address in its usual form.  Returns false for a name. */
+static bool
+read_literal_address(char host[HOST_MAX_BYTES + 1])
+{
+	struct in_addr ipv4;
+
+	if (host[0] == '[')
+	{
+		memmove(host, host + 1, strlen(host));
+		host[strcspn(host, "]")] = '\0';
+		return true;
+	}
+
+	/* This takes every spelling that the resolver takes for a number. */
+	return inet_aton(host, &ipv4) && inet_ntop(AF_INET, &ipv4, host, HOST_MAX_BYTES + 1) != NULL;
+}
+
 void
 url_check_address(const char *url)
 {
 	char host[HOST_MAX_BYTES + 1];
-	char *address = host;
-	struct in_addr ipv4;
+	const char *clean = normalize(url, host);
 
-	normalize(url, host);
-	if (settings.proxy[0] != '\0')
-		return;
+	/* Nobody's user name is one of these, but it may well be a plain number. */
+	bool is_surely_host = host[0] == '[' || strcmp(host, "localhost") == 0;
+	bool is_literal = read_literal_address(host);
 
-	if (host[0] == '[')
-	{
-		address = host + 1;
-		address[strcspn(address, "]")] = '\0';
-	}
-	else if (inet_aton(host, &ipv4)) /* every spelling that the resolver takes for a number */
-		inet_ntop(AF_INET, &ipv4, host, sizeof(host));
-	else
-		return;
+	is_surely_host |= is_literal && strstr(clean, host) != NULL;
+	if (!is_surely_host && may_have_unescaped_password(clean))
+		input_refuse(errmsg("url has an \"@\" after what would be taken for its host"),
+					 errdetail("A \"/\", \"?\" or \"#\" in a password ends the host part."),
+					 errhint(ESCAPE_HINT));
 
-	if (!address_text_allowed(address))
+	if (is_literal && settings.proxy[0] == '\0' && !address_text_allowed(host))
 		input_error(ERRCODE_INSUFFICIENT_PRIVILEGE,
 					errmsg("url has the address %s, which is neither public nor in "
 						   "outbox.allowed_networks",
-						   address),
+						   host),
 					errhint("As a superuser, run ALTER SYSTEM SET outbox.allowed_networks = '%s', "
 							"with any that it lists already, and then SELECT pg_reload_conf().",
-							address));
+							host));
 }
 
 /* libcurl would quote a proxy that it cannot use, password and all, in every request's error. */
@@ -158,11 +187,17 @@ url_check_proxy_setting(char **value, void **extra, GucSource source)
 		known |= pg_strcasecmp(scheme, schemes[i]) == 0;
 	curl_free(scheme);
 	curl_url_cleanup(parsed);
-	if (known)
+	if (known && !may_have_unescaped_password(*value))
 		return true;
 
 	/* The usual message quotes the value too. */
 	GUC_check_errmsg("invalid value for parameter \"outbox.proxy\"");
+	if (known)
+	{
+		GUC_check_errdetail("It has an \"@\" after what would be taken for its host.");
+		GUC_check_errhint(ESCAPE_HINT);
+		return false;
+	}
 	GUC_check_errdetail("%s.",
 						curl_url_strerror(code == CURLUE_OK ? CURLUE_UNSUPPORTED_SCHEME : code));
 	GUC_check_errhint("Give an http, https or socks5h URL, such as http://proxy.example.com:3128.");

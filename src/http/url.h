@@ -11,6 +11,7 @@
 extern char *url_normalize(const char *url);
 
 /*
+ * For a URL that is new, and not one that was stored before.  Raises 22023 if it is ambiguous.
  * Raises 42501 if the host is a literal address that the relay would refuse.  A name passes: it is
  * judged when connecting, by the addresses that it has then.
  */

@@ -7,6 +7,7 @@
 #include "compat.h"
 
 #include "access/xlog.h"
+#include "postmaster/interrupt.h"
 #include "replication/syncrep.h"
 #include "replication/walsender.h"
 #include "replication/walsender_private.h"
@@ -45,6 +46,9 @@ is_on_disk(XLogRecPtr lsn, Instant now)
 static bool
 is_on_standbys(Fence *fence)
 {
+	/* The new settings may name a standby. */
+	if (ConfigReloadPending)
+		return false;
 	if (max_wal_senders == 0 || !SyncRepStandbyNames || SyncRepStandbyNames[0] == '\0')
 		return true;
 	if (XLogRecPtrIsInvalid(fence->standby))
@@ -73,11 +77,9 @@ fence_is_stuck(const Fence *fence, Instant now)
 		   now > fence->raised_at + STUCK_AFTER;
 }
 
-/* Nobody tells us when a standby catches up.  Look less often the longer it takes. */
+/* Nobody tells us when a standby catches up. */
 Instant
 fence_next_look(const Fence *fence, Instant now)
 {
-	if (!fence->raised)
-		return NEVER;
-	return now + Min(Max((now - fence->raised_at) / 4, MILLISECONDS(1)), MILLISECONDS(100));
+	return fence->raised ? clock_next_poll(fence->raised_at, now) : NEVER;
 }

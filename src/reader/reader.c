@@ -31,6 +31,9 @@
 
 #define POLL_WHILE_HOLDING SECONDS(1)
 
+/* An emit holds the horizon back for microseconds, so after this long it is stuck. */
+#define EMIT_STUCK_AFTER SECONDS(1)
+
 /* With nobody to send to, a commit need not pay for waking us. */
 #define DOZE MILLISECONDS(200)
 
@@ -48,6 +51,10 @@ static struct
 	Instant not_before;
 	int64 announced; /* no news so far was of a higher number; SEQUENCE_END until known */
 
+	/* Where the horizon stands below announced, and since when.  NEVER if it is not below. */
+	int64 stalled_at;
+	Instant stalled_since;
+
 	/* Scanned, and not yet routed */
 	bool has_batch;
 	MemoryContext batch_context;
@@ -64,6 +71,7 @@ reader_load(int32 origin)
 	RangeSet held = rangeset_empty();
 
 	reader.origin = origin;
+	reader.stalled_since = NEVER;
 	reader.announced = SEQUENCE_END;
 	reader.saved_read_to = progress_load_cursor(origin, &held);
 	reader.batch_context =
@@ -174,7 +182,14 @@ scan(void *argument)
 	 */
 	if (reader.announced == SEQUENCE_END)
 		reader.announced = highest;
-	reader.scan_at = horizon >= reader.announced ? NEVER : now + MILLISECONDS(1);
+	if (horizon >= reader.announced)
+		reader.scan_at = reader.stalled_since = NEVER;
+	else
+	{
+		reader.stalled_since = horizon == reader.stalled_at ? Min(reader.stalled_since, now) : now;
+		reader.stalled_at = horizon;
+		reader.scan_at = clock_next_poll(reader.stalled_since, now);
+	}
 	if (!rangeset_is_empty(&reader.numbers))
 	{
 		Log *log = log_open(LOG_WITH_OPEN);
@@ -297,4 +312,10 @@ bool
 reader_awaits_standby(Instant now)
 {
 	return fence_is_stuck(&reader.fence, now);
+}
+
+bool
+reader_awaits_emit(Instant now)
+{
+	return reader.stalled_since < now - EMIT_STUCK_AFTER;
 }

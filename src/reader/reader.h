@@ -38,5 +38,6 @@ extern void reader_route(RouteFunction route, bool awaited, Instant now);
 extern Instant reader_next_wake(Instant now);
 extern bool reader_is_holding(void);
 extern bool reader_awaits_standby(Instant now);
+extern bool reader_awaits_emit(Instant now);
 
 #endif

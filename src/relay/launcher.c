@@ -72,6 +72,7 @@ wake_installed(void)
 		database->not_before = database->waiting_since = 0;
 		if (database->installed)
 			database->wake_at = 0;
+		shared_wake(database->relay);
 	}
 	LWLockRelease(shared->lock);
 }
@@ -240,6 +241,9 @@ outbox_launcher_main(Datum unused)
 	MemoryContextSwitchTo(pass);
 	census_take(true);
 
+	/* The server discards a SIGHUP that comes while a worker is starting. */
+	ConfigReloadPending = true;
+
 	for (;;)
 	{
 		ResetLatch(MyLatch);
@@ -251,6 +255,7 @@ outbox_launcher_main(Datum unused)
 		{
 			ConfigReloadPending = false;
 			ProcessConfigFile(PGC_SIGHUP);
+			shared->reloads++;
 			clock_resynchronize();
 			wake_installed();
 		}

@@ -117,6 +117,8 @@ serve(Instant now, Phase phase)
 		worker_report(PROBLEM_STORE);
 	else if (fence_is_stuck(&relay.gate, now) || reader_awaits_standby(now))
 		worker_report(PROBLEM_STANDBY);
+	else if (reader_awaits_emit(now))
+		worker_report(PROBLEM_HORIZON);
 	else
 		worker_report(PROBLEM_NONE);
 }
@@ -182,7 +184,7 @@ begin_pass(MemoryContext pass)
 
 	Instant now = clock_now();
 
-	if (ConfigReloadPending)
+	if (worker_needs_reload())
 		reload_settings(now);
 	return now;
 }

@@ -13,12 +13,21 @@
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
+#include "emit/horizon.h"
 #include "relay/worker.h"
 #include "store/session.h"
 
 #define FIRST_RESTART_DELAY MILLISECONDS(100)
 #define LONGEST_RESTART_DELAY SECONDS(10)
 
+/* What a worker is told when it is registered. */
+typedef struct Briefing
+{
+	int loan; /* its index, or -1 */
+	uint32 reloads;
+} Briefing;
+
+static uint32 reloads_heard;
 static Database *database;
 static Loan *loan;
 static TimestampTz started_at;
@@ -36,12 +45,12 @@ worker_start(Oid oid, const Loan *offered)
 		.bgw_main_arg = ObjectIdGetDatum(oid),
 		.bgw_notify_pid = MyProcPid,
 	};
-	int index = offered ? (int) (offered - shared->loans) : -1;
+	Briefing briefing = {offered ? (int) (offered - shared->loans) : -1, shared->reloads};
 	BackgroundWorkerHandle *handle;
 
 	snprintf(worker.bgw_name, BGW_MAXLEN, "outbox relay %s database %u",
 			 offered ? "assisting in" : "for", oid);
-	memcpy(worker.bgw_extra, &index, sizeof(index));
+	memcpy(worker.bgw_extra, &briefing, sizeof(briefing));
 
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 	bool registered = RegisterDynamicBackgroundWorker(&worker, &handle);
@@ -142,18 +151,19 @@ forget_cancel(XactEvent event, void *unused)
 Loan *
 worker_begin(Oid oid)
 {
-	int index;
+	Briefing briefing;
 
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die); /* connecting can wait for a lock without end */
 	pqsignal(SIGINT, on_cancel);
 	BackgroundWorkerUnblockSignals();
 
-	memcpy(&index, MyBgworkerEntry->bgw_extra, sizeof(index));
+	memcpy(&briefing, MyBgworkerEntry->bgw_extra, sizeof(briefing));
+	reloads_heard = briefing.reloads;
 	started_at = GetCurrentTimestamp();
 	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
 
-	bool claimed = claim(oid, index);
+	bool claimed = claim(oid, briefing.loan);
 
 	LWLockRelease(shared->lock);
 	if (!claimed)
@@ -167,6 +177,22 @@ worker_begin(Oid oid)
 	return loan;
 }
 
+/*
+ * The server discards a SIGHUP that comes between a worker's fork and its main function, so the
+ * launcher passes each one on.  Reloading at every start instead would apply changes to the
+ * configuration files that nobody has asked for yet.
+ */
+bool
+worker_needs_reload(void)
+{
+	uint32 reloads = shared->reloads;
+
+	if (reloads != reloads_heard)
+		ConfigReloadPending = true;
+	reloads_heard = reloads;
+	return ConfigReloadPending;
+}
+
 void
 worker_report(Problem problem)
 {
@@ -176,6 +202,10 @@ worker_report(Problem problem)
 		ereport(LOG, errmsg("outbox relay is waiting for a synchronous standby"),
 				errdetail("An event is sent only once the standby has it."),
 				errhint("See synchronous_standby_names and pg_stat_replication."));
+	if (problem == PROBLEM_HORIZON && database->problem != problem)
+		ereport(LOG, errmsg("outbox relay is waiting for an emit in process %d", horizon_holder()),
+				errdetail("No later event is sent until that call ends."),
+				errhint("See what it waits for in pg_stat_activity."));
 	database->problem = problem;
 }
 
@@ -184,7 +214,7 @@ void
 worker_exit(bool installed, Instant wake_at)
 {
 	/* The launcher may have noticed either already, and we are about to overwrite its answer. */
-	if (installed && (ConfigReloadPending || clock_has_stepped()))
+	if (installed && (worker_needs_reload() || clock_has_stepped()))
 		wake_at = 0;
 
 	LWLockAcquire(shared->lock, LW_EXCLUSIVE);

@@ -16,6 +16,7 @@ extern BackgroundWorkerHandle *worker_start(Oid database, const Loan *loan);
 /* Claims the database or the loan, or exits, and connects.  Returns the loan, if any. */
 extern Loan *worker_begin(Oid database);
 
+extern bool worker_needs_reload(void);
 extern void worker_report(Problem problem);
 extern void worker_exit(bool installed, Instant wake_at) __attribute__((noreturn));
 

@@ -19,6 +19,7 @@
 #include "utils/timestamp.h"
 
 #include "settings.h"
+#include "store/durability.h"
 #include "store/inbox.h"
 #include "store/sql.h"
 
@@ -99,7 +100,10 @@ bool
 inbox_remember(Datum consumer, Datum event_id)
 {
 	if (sql_run(&insert_id, consumer, event_id).count == 0)
+	{
+		durability_await_at_commit();
 		return false;
+	}
 	prune();
 	return true;
 }

@@ -12,10 +12,12 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/tableam.h"
+#include "access/transam.h"
 #include "access/xact.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "storage/lwlock.h"
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -219,17 +221,31 @@ tuple_header(Log *log)
 }
 
 /*
- * WAL flushed this far has the row's commit.  PostgreSQL sets the hint bit only
- * once that is so, and remembers the position of asynchronous commits to tell.
+ * WAL that is flushed this far has the row's commit.  The commit log remembers
+ * the position of asynchronous commits.
+ *
+ * No flag on the tuple can stand in for that.  A hint bit, or freezing, means only
+ * that the commit will be flushed before the tuple's page is written.
  */
 XLogRecPtr
 log_commit_lsn(Log *log)
 {
-	HeapTupleHeader header = tuple_header(log);
+	TransactionId xid = HeapTupleHeaderGetRawXmin(tuple_header(log));
 
-	if (HeapTupleHeaderXminCommitted(header))
-		return InvalidXLogRecPtr;
-	return TransactionIdGetCommitLSN(HeapTupleHeaderGetRawXmin(header));
+	if (xid == log->commit_xid)
+		return log->commit_lsn;
+	if (!TransactionIdIsValid(log->next_xid) || !TransactionIdPrecedes(xid, log->next_xid))
+		log->next_xid = ReadNextTransactionId();
+
+	/* A transaction that the commit log no longer has was flushed when that was truncated. */
+	LWLockAcquire(XactTruncationLock, LW_SHARED);
+	bool is_listed = !TransactionIdPrecedes(xid, oldest_commit_log_xid()) &&
+					 TransactionIdPrecedes(xid, log->next_xid);
+
+	log->commit_lsn = is_listed ? TransactionIdGetCommitLSN(xid) : InvalidXLogRecPtr;
+	LWLockRelease(XactTruncationLock);
+	log->commit_xid = xid;
+	return log->commit_lsn;
 }
 
 /* Did this transaction emit it? */

@@ -46,6 +46,11 @@ typedef struct Log
 	bool positioned;
 
 	LogRow row;
+
+	/* What log_commit_lsn() last looked up */
+	TransactionId commit_xid;
+	XLogRecPtr commit_lsn;
+	TransactionId next_xid;
 } Log;
 
 typedef enum LogView

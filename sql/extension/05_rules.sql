@@ -1,5 +1,21 @@
 -- Rules that SQL and the relay share. Each is written once, in C.
 
+CREATE FUNCTION outbox.origin() RETURNS integer
+LANGUAGE c STABLE SET search_path = pg_catalog, pg_temp
+AS 'MODULE_PATHNAME', 'outbox_origin';
+COMMENT ON FUNCTION outbox.origin IS
+    'internal: the stamp on rows made here; it mixes in the database, so a TEMPLATE copy has another';
+
+CREATE FUNCTION outbox.cardinality(numbers int8multirange) RETURNS bigint
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+AS 'MODULE_PATHNAME', 'outbox_cardinality';
+COMMENT ON FUNCTION outbox.cardinality IS 'internal: how many numbers a set holds';
+
+CREATE FUNCTION outbox.warn_unless_preloaded() RETURNS void
+LANGUAGE c SET search_path = pg_catalog, pg_temp
+AS 'MODULE_PATHNAME', 'outbox_warn_unless_preloaded';
+COMMENT ON FUNCTION outbox.warn_unless_preloaded IS 'internal: warns that no relay can run';
+
 CREATE FUNCTION outbox.new_secret() RETURNS text
 LANGUAGE c VOLATILE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 AS 'MODULE_PATHNAME', 'outbox_new_secret';
@@ -37,7 +53,12 @@ CREATE FUNCTION outbox.check_address(url text) RETURNS void
 LANGUAGE c STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 AS 'MODULE_PATHNAME', 'outbox_check_address';
 COMMENT ON FUNCTION outbox.check_address IS
-    'internal: raises an error if the URL is malformed or has a literal address that is not allowed';
+    'internal: raises an error if the URL is malformed, is ambiguous, or has a literal address that is not allowed';
+
+CREATE FUNCTION outbox.check_new_secret(secret text) RETURNS void
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+AS 'MODULE_PATHNAME', 'outbox_check_new_secret';
+COMMENT ON FUNCTION outbox.check_new_secret IS 'internal: raises an error if the secret is malformed or too short';
 
 CREATE FUNCTION outbox.check_subscriber() RETURNS trigger
 LANGUAGE c SET search_path = pg_catalog, pg_temp

@@ -167,7 +167,6 @@ DO $$
 DECLARE
     relation regclass;
 BEGIN
-    PERFORM pg_extension_config_dump('outbox.change_id', '');
     FOREACH relation IN ARRAY '{outbox.subscriber, outbox.cursor, outbox.held, outbox.progress,
                                 outbox.chunk, outbox.lane, outbox.parked, outbox.dead,
                                 outbox.selection, outbox.adoption, outbox.change}'::regclass[] LOOP
@@ -176,41 +175,3 @@ BEGIN
                        'autovacuum_vacuum_threshold = 1000, vacuum_truncate = off)', relation);
     END LOOP;
 END $$;
-
-CREATE FUNCTION outbox.announce_change() RETURNS trigger
-LANGUAGE c SET search_path = pg_catalog, pg_temp
-AS 'MODULE_PATHNAME', 'outbox_announce_change';
-COMMENT ON FUNCTION outbox.announce_change IS 'internal: tells the relay to watch outbox.change';
-
-CREATE TRIGGER announce AFTER INSERT ON outbox.change EXECUTE FUNCTION outbox.announce_change();
-ALTER TABLE outbox.change ENABLE ALWAYS TRIGGER announce;
-COMMENT ON TRIGGER announce ON outbox.change IS 'wakes the relay';
-
-CREATE FUNCTION outbox.keep_events() RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    LOCK TABLE outbox.change IN ROW EXCLUSIVE MODE
-$$;
-COMMENT ON FUNCTION outbox.keep_events IS 'internal: holds off housekeeping until this transaction ends';
-
-CREATE FUNCTION outbox.unread(origin integer) RETURNS int8multirange
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN (SELECT range_agg(span) FROM (
-        SELECT int8range(coalesce(max(read_to), 0), NULL, '()')
-        FROM outbox.cursor c WHERE c.origin = unread.origin
-        UNION ALL
-        SELECT unnest(numbers) FROM outbox.held h WHERE h.origin = unread.origin) spans (span));
-END $$;
-COMMENT ON FUNCTION outbox.unread IS 'internal: the numbers that the relay has yet to route';
-
-CREATE FUNCTION outbox.own_origins() RETURNS integer[]
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT outbox.origin() || ARRAY(SELECT adopted FROM outbox.adoption WHERE origin = outbox.origin())
-$$;
-COMMENT ON FUNCTION outbox.own_origins IS 'internal: the stamps of events that may be sent and removed';
-
-CREATE FUNCTION outbox.still_to_come(since timestamptz) RETURNS int8multirange
-LANGUAGE c STABLE STRICT SET search_path = pg_catalog, pg_temp
-AS 'MODULE_PATHNAME', 'outbox_still_to_come';
-COMMENT ON FUNCTION outbox.still_to_come IS
-    'internal: the unread numbers, less the events before since that others have committed';

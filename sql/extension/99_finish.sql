@@ -1,0 +1,4 @@
+-- This file comes last, so that it sees every object.
+
+CALL outbox.close_objects('{}');
+SELECT outbox.warn_unless_preloaded();
