@@ -4,7 +4,9 @@
  *
  * While ../disk_full exists, no table or index can grow.  A look-up of any host
  * name adds a byte to ../lookups and hangs, so none reaches a real resolver.  The
- * wall clock is off by as many days as the symbolic link ../clock says.
+ * wall clock is off by as many days as the symbolic link ../clock says.  While
+ * ../hold_fork exists, a new process renames it to ../fork_held, and waits until that
+ * is gone.
  *
  * libfaketime cannot do the last: it fakes nothing in a process that is forked
  * from a signal handler during select(), as background workers are before 16.
@@ -57,6 +59,17 @@ int
 posix_fallocate(int fd, off_t offset, off_t size)
 {
 	return has_no_room(fd, offset) ? ENOSPC : REAL(posix_fallocate)(fd, offset, size);
+}
+
+pid_t
+fork(void)
+{
+	pid_t pid = REAL(fork)();
+
+	if (pid == 0 && rename("../hold_fork", "../fork_held") == 0)
+		while (access("../fork_held", F_OK) == 0)
+			usleep(1000);
+	return pid;
 }
 
 int

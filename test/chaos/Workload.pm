@@ -9,7 +9,7 @@ use Carp qw(confess);
 use IPC::Open2 qw(open2);
 use Outbox::Authority;
 use Outbox::Cluster;
-use Outbox::Wait qw(pause wait_until);
+use Outbox::Wait qw(now pause wait_until);
 use Test::More;
 
 my $HERE = __FILE__ =~ s{[^/]*$}{}r;
@@ -110,6 +110,22 @@ sub await_emits ($self, $count)
 	my $query = 'SELECT last_value FROM turn';
 	my $goal = $self->node->sql($query) + $count;
 	wait_until('the writers', sub { pause(0.05); $self->node->sql($query) >= $goal });
+	return;
+}
+
+# Waits a few seconds for a request with this event.  All its subscribers may be paused or down.
+sub await_arrival ($self, $id)
+{
+	my $deadline = now() + 5;
+	open my $file, '<', $self->{arrivals} or confess "$self->{arrivals}: $!";
+	sysseek $file, -100_000, 2;
+	my $text = '';
+	while (index($text, $id) < 0 && now() < $deadline)
+	{
+		pause(0.002);
+		sysread $file, $text, 1 << 20, length $text;
+	}
+	close $file;
 	return;
 }
 

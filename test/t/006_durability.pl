@@ -58,6 +58,29 @@ for my $seen_open (0, 1)
 		$orders, 'and a crash then does not lose the order');
 }
 
+# A later write to the page lets PostgreSQL set the hint bit before the commit is flushed.
+{
+	my ($gate, $neighbour) = map { $node->begin } 1 .. 2;
+	$gate->sql('LOCK TABLE outbox.subscriber');
+	$node->sql("SET synchronous_commit = off; SELECT outbox_emit('test', 'shared page', '0')");
+	$node->sql('RESET synchronous_commit');
+	$neighbour->emit('neighbour', 0);
+	$gate->sql('ROLLBACK');
+
+	wait_until('the event', sub { grep { $_->entity eq 'shared page' } $hook->requests });
+	$node->restart('immediate');
+	is($node->sql(q(SELECT count(*) FROM outbox.event WHERE entity = 'shared page')),
+		1, 'an event that shares its page with a later write survives a crash once it is sent');
+}
+
+# Frozen rows have transaction ids that the commit log may have forgotten.
+$node->configure('outbox.enabled' => 'off');
+$node->emit('a', 'frozen');
+$node->sql('VACUUM FREEZE outbox.event');
+$node->configure('outbox.enabled' => 'on');
+$node->drain;
+is($hook->data->[-1], 'frozen', 'a frozen event is sent');
+
 # After a switch the insert position lies past the new page's header, which cannot be flushed.
 $node->sql("SELECT outbox_pause('s')");
 $node->emit('a', 'boundary');

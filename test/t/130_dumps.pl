@@ -6,7 +6,7 @@ use Outbox::Backlog;
 my $node = Outbox::Cluster->new(extension => 0, settings => { max_worker_processes => 24 });
 
 $node->sql($_)
-  for 'CREATE DATABASE source', map { "CREATE ROLE $_ LOGIN" } qw(admin writer watcher);
+  for 'CREATE DATABASE source', map { "CREATE ROLE $_ LOGIN" } qw(admin writer watcher owner);
 my $source = $node->session('source');
 $source->sql(<<~'SQL');
 	CREATE EXTENSION outbox;
@@ -30,6 +30,9 @@ unlike(
 	$node->run(qw(pg_dump -n public source)),
 	qr/COPY outbox/,
 	'a dump of one schema leaves outbox out');
+$node->sql('ALTER DATABASE source OWNER TO owner');
+like($node->run(qw(pg_dump -U owner --schema-only source)),
+	qr/CREATE EXTENSION IF NOT EXISTS outbox/, 'an owner with no level can dump the schema');
 $source->disconnect;
 $node->sql('CREATE DATABASE template TEMPLATE source');
 $node->sql('DROP DATABASE source');
@@ -116,5 +119,18 @@ for my $way ([qw(schema_only --schema-only dump)], [qw(data_excluded no_data)])
 	$db->drain;
 	is_deeply($hook->data("/$name"), [1], "$name is as new, with the grants");
 }
+
+# The numbers of erased events are in no row, and a new subscriber's scope may leave them out.
+$node->configure('outbox.enabled' => 'off');
+my $db = $node->session('plain');
+$db->emit_many(3, 'i');
+my $highest = $db->sql('SELECT max(sequence) FROM outbox.event');
+$db->sql('DELETE FROM outbox.event');
+$node->run(qw(pg_dump -Fc -f erased plain));
+$node->sql('CREATE DATABASE erased');
+restore(qw(erased erased));
+$db = $node->session('erased');
+$db->emit('a', 1);
+cmp_ok($db->sql('SELECT sequence FROM outbox.event'), '>', $highest, 'a copy uses no number again');
 
 done_testing;

@@ -2,26 +2,12 @@
 use Outbox::Test;
 
 use Outbox::Backlog;
+use Outbox::Schema qw(schema_of);
 
 my $node = Outbox::Cluster->new(extension => 0);
 my $current =
   $node->sql(q(SELECT default_version FROM pg_available_extensions WHERE name = 'outbox'));
 my $scripts = $node->sql(q(SELECT setting || '/extension' FROM pg_config WHERE name = 'SHAREDIR'));
-
-# Every member of the extension, with its privileges and comment, and which tables are dumped.
-sub schema_of ($name)
-{
-	my $dump = $node->run(qw(pg_dump --schema-only --binary-upgrade), $name);
-	my $varying =
-	  qr/^--|^\\|^$|binary_upgrade_|relfrozenxid|\.setval\(|^WHERE oid = |SELECT '-?\d+'::integer/;
-	return [
-		grep({ !/$varying/ } split /\n/, $dump),
-		split /\n/,
-		$node->session($name)->sql(
-			q(SELECT relation::regclass::text, condition FROM pg_extension, unnest(extconfig, extcondition) c (relation, condition)
-			  WHERE extname = 'outbox' ORDER BY 1))
-	];
-}
 
 sub install ($name, $version)
 {
@@ -52,7 +38,7 @@ if ($is_private)
 }
 
 install('fresh', $current);
-my $fresh = schema_of('fresh');
+my $fresh = schema_of($node, 'fresh');
 ok((grep { /^CREATE TABLE outbox.event / } @$fresh), 'the comparison sees the members');
 
 for my $version (
@@ -65,18 +51,27 @@ for my $version (
 		my $name = "from_$version" =~ tr/./_/r;
 		my $db = install($name, $version);
 		my $hook = Outbox::Receiver->new;
-		isnt("@{ schema_of($name) }", "@$fresh", 'the comparison sees a difference')
+		isnt("@{ schema_of($node, $name) }", "@$fresh", 'the comparison sees a difference')
 		  if $version eq '0.0.0';
 
 		$db->subscribe('s', $hook->url);
 		$db->emit('a', 1);
 		$db->sql('ALTER EXTENSION outbox UPDATE');
-		is_deeply(schema_of($name), $fresh, 'gives the same schema as a fresh install');
+		is_deeply(schema_of($node, $name), $fresh, 'gives the same schema as a fresh install');
 		$db->emit('a', 2);
 		$db->drain;
 		is_deeply($hook->data, [ 1, 2 ], 'and keeps subscribers and events');
 	};
 }
+
+subtest 'an update over tables that were changed unsafely' => sub {
+	my $db = install('tampered', '0.1.0');
+	$db->sql('CREATE UNIQUE INDEX one_each ON outbox.event (entity); ALTER TABLE outbox.chunk SET UNLOGGED');
+	is($db->sqlstate('ALTER EXTENSION outbox UPDATE'), '55000', 'is refused');
+	like($db->message, qr/unique index outbox.one_each, unlogged outbox.chunk/, 'and names the changes');
+	$db->sql('DROP INDEX outbox.one_each; ALTER TABLE outbox.chunk SET LOGGED');
+	is($db->sqlstate('ALTER EXTENSION outbox UPDATE'), '00000', 'until they are undone');
+};
 
 subtest 'a version that the library cannot serve' => sub {
 	my $db = $node->session('fresh');

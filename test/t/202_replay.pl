@@ -14,7 +14,8 @@ sub emitted_at ($n)
 	return $node->sql("SELECT emitted_at FROM outbox.event WHERE payload = '$n'");
 }
 
-$node->emit_many(9, '7');
+# One at a time: in one statement, two can have the same microsecond.
+$node->sql("SELECT outbox_emit('test', 7, '$_')") for 1 .. 9;
 
 scenario $node, 'since' => sub ($hook) {
 	$node->subscribe('all', $hook->url('/all'), since => '-infinity');

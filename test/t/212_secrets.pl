@@ -24,6 +24,7 @@ my @ours = (
 	[ 22023, q{SELECT outbox_emit('a b', 1, '1', headers => '{"X-Key": "hush"}')} ],
 	[ 22023, "SELECT outbox_verify('hush!', '{}', '')" ],
 	[ 22023, "ALTER SYSTEM SET outbox.proxy = 'ftp://user:hush\@127.0.0.1'" ],
+	[ 22023, "ALTER SYSTEM SET outbox.proxy = 'http://user:123/hush\@127.0.0.1'" ],
 	[ 42501, "SET LOCAL ROLE stranger; SELECT outbox_subscribe('n', '$url')" ],
 	[ 25006, "SET TRANSACTION READ ONLY; SELECT OUTBOX_SUBSCRIBE('n', '$url')" ]);
 
@@ -46,6 +47,50 @@ my @typos = (
 	"DO 'BEGIN PERFORM outbox_subscribe(''s'', ''$url''); END'");
 isnt($db->sqlstate($_), '00000', 'a slip is refused') for @typos;
 is($db->sqlstate("SELECT outbox_subscribe('s', \$1)", $url), 42710, 'also with a parameter');
+
+# Only the secret is left out.
+like($node->log_text, qr/ERROR: .* type interval: "soon".*\n.*STATEMENT: +SELECT outbox_subscribe\('n', '\*\*\*', timeout => 'soon'\)/,
+	'a slip is logged, with its statement');
+like($node->log_text, qr/ERROR: +unterminated quoted string/, 'even a missing quote');
+
+$db->sql(<<~'SQL');
+	CREATE FUNCTION register(url text) RETURNS int LANGUAGE sql
+	AS $$ SELECT outbox_subscribe('n', url); SELECT 0 $$;
+	CREATE TABLE seen AS SELECT i, '{}'::jsonb headers FROM generate_series(1, 10000) i
+	SQL
+$db->sql(q(PREPARE later(text) AS SELECT outbox_subscribe('s', \$1)));
+my @spellings = (
+	qq{UPDATE "outbox" . "subscriber" SET url = '$url', timeout = 'soon'},
+	"SET LOCAL search_path = outbox; UPDATE subscriber SET url = '$url', timeout = 'soon'",
+	"SELECT 1 / register('$url')",
+	"EXECUTE later('$url')",
+	"SELECT no_such_wrapper('whsec_$key')",
+	qq{SELECT outbox_emit('t', 1, '1', NULL, '{"X-Key": "hush"}', 'one too many')},
+	"SELECT outbox_subscribe('n', format('hush%s', 1), /* it's */ secret => \$x\$hush\$x\$, tls_key => E'\\'hush')",
+	"SELECT outbox_subscribe('n, '$url')",
+	"SET LOCAL parallel_setup_cost = 0; SET LOCAL min_parallel_table_scan_size = 0;
+	 SET LOCAL parallel_leader_participation = off;
+	 SELECT count(*) FROM seen WHERE outbox_verify('whsec_$key', headers, (1 / (i - 500))::text)");
+for my $query (@spellings)
+{
+	my $offset = length $node->log_text;
+	isnt($db->sqlstate($query), '00000', substr $query, 0, 40);
+	like($node->log_text($offset), qr/ERROR: .*STATEMENT: /s, 'is logged');
+	unlike($node->log_text($offset), qr/hush/, 'without its secret');
+}
+$db->sqlstate(qq{SELECT outbox_subscribe('n', '$url', headers => '{"X-Key": hush}')});
+like($db->message, qr/Token "hush" is invalid/, 'the client gets the error whole');
+
+$db->sql('CREATE SCHEMA news; CREATE TABLE outbox_mail (id int); CREATE TABLE news.subscribers (id int)');
+for my $query (
+	"SELECT * FROM outbox_mail JOIN news.subscribers n ON n.id = 'no number'",
+	"SELECT outbox_emit('t', 1, '1'), 'no number'::int AS headers")
+{
+	my $offset = length $node->log_text;
+	$db->sqlstate($query);
+	like($node->log_text($offset), qr/ERROR: .*"no number".*STATEMENT: +\Q$query\E/s,
+		'a statement with no secret is logged whole');
+}
 
 my ($first, $second) = map { $node->begin } 1 .. 2;
 my $update = "UPDATE outbox.subscriber SET url = '$url' WHERE name =";

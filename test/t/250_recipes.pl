@@ -105,15 +105,15 @@ scenario $node, 'Erasing a customer' => sub ($hook) {
 };
 
 scenario $node, 'Traps' => sub ($hook) {
-	my ($ordered, $lost, $kept) = steps('Traps', $hook);
+	my ($ordered, $together) = steps('Traps', $hook);
 	$node->sql("INSERT INTO orders VALUES (881, 'placed')");
 	$node->subscribe('s', $hook->url);
-	$_->() for $ordered, $lost, $kept;
+	$_->() for $ordered, $together;
 	$node->drain;
 	is_deeply(
 		[ map { $_->{type} } $hook->events ],
 		[qw(order.paid order.shipped)],
-		'the emit in an unreferenced CTE never runs');
+		'both forms emit');
 };
 
 is($blocks_run, scalar $page->blocks_in('sql'), 'every block of the page was run');

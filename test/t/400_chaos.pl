@@ -8,7 +8,7 @@ use Workload;
 
 my $SEED = $ENV{SEED} // 1;
 my $EVENTS = $ENV{EVENTS} // 25_000;
-my $CRASHES = $ENV{CRASHES} // 8;
+my $CRASHES = $ENV{CRASHES} // 9;
 note "SEED=$SEED EVENTS=$EVENTS CRASHES=$CRASHES";
 
 # With a slow WAL writer, a crash takes back more asynchronous commits.
@@ -20,7 +20,12 @@ my $load = Workload->new(
 
 # Each standby inherits the setting, for when it is promoted.
 $load->node->configure(synchronous_standby_names => 'standby');
-my @nodes = ($load->node, my $standby = $load->node->standby);
+
+# A standby opens for connections only once no open transaction has over 64 subtransactions.  One
+# that is prepared, and in doubt until we go on, would keep it closed for ever.  So none ever opens.
+sub new_standby ($primary) { return $primary->standby(hot_standby => 'off') }
+
+my @nodes = ($load->node, my $standby = new_standby($load->node));
 
 # Of each kind it takes the oldest, which is not about to exit by itself.
 sub kill_one ($condition)
@@ -42,11 +47,32 @@ sub fail_over ()
 	$standby->start;
 	$standby->promote;
 	$load->node = $standby;
-	push @nodes, $standby = $standby->standby;
+	push @nodes, $standby = new_standby($standby);
 	return;
 }
 
+# Other clients' commits flush the WAL all the time, and would hide an event that is sent too soon.
+sub crash_after_a_lone_commit ()
+{
+	$load->stop_clients;
+	my $node = $load->node;
+	$node->sql("SELECT outbox_resume(name) FROM outbox.subscriber WHERE name = 'batched'");
+	my ($gate, $writer, $neighbour) = map { $node->begin } 1 .. 3;
+
+	# The relay must come to the event late, when another has been written to the same page.
+	$gate->sql('LOCK TABLE outbox.subscriber');
+	$node->sql('CHECKPOINT');
+	$writer->sql("SET LOCAL synchronous_commit = off; SELECT happen('lone'); COMMIT");
+	$neighbour->sql("SELECT happen('neighbour')");
+	my $id = $writer->sql("SELECT id FROM fact WHERE entity = 'lone' ORDER BY turn DESC LIMIT 1");
+	$gate->sql('ROLLBACK');
+
+	$load->await_arrival($id);
+	return $node->restart('immediate');
+}
+
 my %CRASH = (
+	'immediate stop after a lone commit' => \&crash_after_a_lone_commit,
 	'kill -9 of the relay' => sub { kill_one("backend_type = 'outbox relay'") },
 	'kill -9 of the launcher' => sub { kill_one("backend_type = 'outbox launcher'") },
 	'kill -9 of a client' => sub { kill_one("application_name = 'pgbench'") },
@@ -72,7 +98,7 @@ for my $round (1 .. $CRASHES)
 	my $share = ($EVENTS - $load->committed) / ($CRASHES - $round + 1);
 	run_clients(max(500, $share * (0.3 + rand 2)));
 
-	@deck = shuffle sort(keys %CRASH), 'immediate stop' unless @deck;
+	@deck = shuffle sort(keys %CRASH), 'immediate stop after a lone commit' unless @deck;
 	my $kind = shift @deck;
 	$CRASH{$kind}->();
 	$load->stop_clients;

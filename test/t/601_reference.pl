@@ -134,9 +134,14 @@ subtest 'reserved headers' => sub {
 subtest 'errors' => sub {
 	my $delivered = $node->emit('a', 1);
 	$node->drain;
+	my ($force_parallel) = column("SELECT name FROM pg_settings WHERE name ~ '^(force_parallel_mode|debug_parallel_query)'");
+	$node->sql(q(CREATE FUNCTION announce() RETURNS uuid LANGUAGE plpgsql PARALLEL SAFE
+	             AS $$ BEGIN RETURN outbox_emit('t', 1, '1'); END $$));
 	my %cause = (
+		'0A000' => 'ALTER TABLE outbox.event SET UNLOGGED',
 		'22004' => "SELECT outbox_emit(NULL, 1, '1')",
 		'22023' => "SELECT outbox_emit('a b', 1, '1')",
+		'25000' => "SET LOCAL $force_parallel = on; PERFORM announce()",
 		'25006' => "SET LOCAL transaction_read_only = on; PERFORM outbox_emit('a', 1, '1')",
 		'42501' => "SET LOCAL ROLE has_inbox; PERFORM outbox_emit('a', 1, '1')",
 		'42704' => "SELECT outbox_pause('nobody')",

@@ -168,6 +168,13 @@ sub restart ($self, $mode = 'fast')
 	return $self->start;
 }
 
+# Runs other programs from now on: those in $bindir, or without it those on PATH.
+sub use_programs ($self, $bindir = undef)
+{
+	$self->{bindir} = $bindir;
+	return;
+}
+
 sub promote ($self)
 {
 	$self->run(qw(pg_ctl promote));
