@@ -59,19 +59,21 @@ for my $seen_open (0, 1)
 }
 
 # A later write to the page lets PostgreSQL set the hint bit before the commit is flushed.
-{
-	my ($gate, $neighbour) = map { $node->begin } 1 .. 2;
-	$gate->sql('LOCK TABLE outbox.subscriber');
-	$node->sql("SET synchronous_commit = off; SELECT outbox_emit('test', 'shared page', '0')");
-	$node->sql('RESET synchronous_commit');
-	$neighbour->emit('neighbour', 0);
-	$gate->sql('ROLLBACK');
+$node->drain;
+$node->crash_with_unwritten_wal(
+	sub {
+		my ($gate, $writer, $neighbour) = map { $node->begin } 1 .. 3;
+		$gate->sql('LOCK TABLE outbox.subscriber');
 
-	wait_until('the event', sub { grep { $_->entity eq 'shared page' } $hook->requests });
-	$node->restart('immediate');
-	is($node->sql(q(SELECT count(*) FROM outbox.event WHERE entity = 'shared page')),
-		1, 'an event that shares its page with a later write survives a crash once it is sent');
-}
+		# The relay flushes its last save within this time.
+		pause(0.5);
+		$writer->sql("SET LOCAL synchronous_commit = off; SELECT outbox_emit('test', 'shared', '0'); COMMIT");
+		$neighbour->emit('neighbour', 0);
+		$gate->sql('ROLLBACK');
+		wait_until('the event', sub { grep { $_->entity eq 'shared' } $hook->requests });
+	});
+is($node->sql(q(SELECT count(*) FROM outbox.event WHERE entity = 'shared')),
+	1, 'an event that shares its page with a later write survives a crash once it is sent');
 
 # Frozen rows have transaction ids that the commit log may have forgotten.
 $node->configure('outbox.enabled' => 'off');

@@ -51,28 +51,36 @@ sub fail_over ()
 	return;
 }
 
-# Other clients' commits flush the WAL all the time, and would hide an event that is sent too soon.
-sub crash_after_a_lone_commit ()
+# The relay comes to the event late, when another has been written to the same page.
+sub send_lone_commit ($node)
 {
-	$load->stop_clients;
-	my $node = $load->node;
-	$node->sql("SELECT outbox_resume(name) FROM outbox.subscriber WHERE name = 'batched'");
-	my ($gate, $writer, $neighbour) = map { $node->begin } 1 .. 3;
+	my ($gate, $writer) = map { $node->begin } 1 .. 2;
 
-	# The relay must come to the event late, when another has been written to the same page.
 	$gate->sql('LOCK TABLE outbox.subscriber');
-	$node->sql('CHECKPOINT');
+	pause(0.5);
 	$writer->sql("SET LOCAL synchronous_commit = off; SELECT happen('lone'); COMMIT");
-	$neighbour->sql("SELECT happen('neighbour')");
+	$writer->sql("BEGIN; SELECT happen('neighbour')");
 	my $id = $writer->sql("SELECT id FROM fact WHERE entity = 'lone' ORDER BY turn DESC LIMIT 1");
 	$gate->sql('ROLLBACK');
+	return $load->await_arrival($id);
+}
 
-	$load->await_arrival($id);
-	return $node->restart('immediate');
+# Other clients' commits flush the WAL all the time, and would hide an event that is sent too soon.
+sub crash_after_lone_commits ()
+{
+	my $node = $load->node;
+
+	$load->stop_clients;
+	$node->sql('SELECT outbox_resume(name) FROM outbox.subscriber');
+	$node->sql("SELECT outbox_wait('batched', '2s')");
+
+	# About every other time, some process flushes the WAL just before the crash.
+	$node->crash_with_unwritten_wal(sub { send_lone_commit($node) }) for 1 .. 3;
+	return;
 }
 
 my %CRASH = (
-	'immediate stop after a lone commit' => \&crash_after_a_lone_commit,
+	'crashes after lone commits' => \&crash_after_lone_commits,
 	'kill -9 of the relay' => sub { kill_one("backend_type = 'outbox relay'") },
 	'kill -9 of the launcher' => sub { kill_one("backend_type = 'outbox launcher'") },
 	'kill -9 of a client' => sub { kill_one("application_name = 'pgbench'") },
@@ -98,7 +106,7 @@ for my $round (1 .. $CRASHES)
 	my $share = ($EVENTS - $load->committed) / ($CRASHES - $round + 1);
 	run_clients(max(500, $share * (0.3 + rand 2)));
 
-	@deck = shuffle sort(keys %CRASH), 'immediate stop after a lone commit' unless @deck;
+	@deck = shuffle sort(keys %CRASH), 'crashes after lone commits' unless @deck;
 	my $kind = shift @deck;
 	$CRASH{$kind}->();
 	$load->stop_clients;

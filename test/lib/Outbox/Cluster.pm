@@ -199,6 +199,21 @@ sub kill_backend ($self, $pid)
 	return;
 }
 
+# Runs $work while the WAL writer stands still, and then crashes the server.  What was committed
+# asynchronously meanwhile is lost, unless another process has flushed it.
+sub crash_with_unwritten_wal ($self, $work)
+{
+	my $query = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter' AND wait_event = 'WalWriterMain'";
+	my $writer = wait_until('the WAL writer to rest', sub { $self->sql($query) });
+
+	kill 'STOP', $writer;
+	my $succeeded = eval { $work->(); 1 };
+	my $error = $@;
+	$self->kill_backend($writer);
+	confess $error unless $succeeded;
+	return;
+}
+
 # Writes to postgresql.conf, for the next start or reload.
 sub append_settings ($self, %settings)
 {
