@@ -102,9 +102,9 @@ SELECT outbox_revoke('regress_monitor', 'monitor'), outbox_revoke('regress_admin
 \o
 DROP ROLE "regress_Odd ""name", regress_emit, regress_inbox, regress_monitor, regress_admin;
 
--- Every function pins its search_path, but for two that run no SQL and have the caller's rights.
+-- Every function pins its search_path, but for those that look up no name and have the caller's rights.
 SELECT oid::regprocedure AS unpinned FROM member_function
-WHERE (prosecdef OR proname NOT IN ('outbox_emit', 'guard_tables'))
+WHERE (prosecdef OR proname NOT IN ('outbox_emit', 'guard_tables', 'block', 'matches'))
   AND NOT coalesce(proconfig @> '{"search_path=pg_catalog, pg_temp"}', false);
 
 -- Every function, table and view says what it is for.

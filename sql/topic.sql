@@ -1,7 +1,7 @@
 -- Which patterns match a topic.
 \pset format unaligned
 
-SELECT topic, patterns, outbox.topic_matches(topic, patterns::text[]) AS matches FROM (VALUES
+SELECT topic, patterns, outbox.matches(outbox.origin(), patterns::text[], outbox.origin(), topic) AS matches FROM (VALUES
     ('order.placed', '{*}'),
     ('order.placed', '{order.*}'),
     ('order.', '{order.*}'),
@@ -26,7 +26,7 @@ WITH RECURSIVE topics (topic) AS (
     FROM generate_series(1, 400) n, generate_series(0, n % 7) GROUP BY n
 ), verdicts AS (
     SELECT verdict.* FROM patterns, LATERAL (
-        SELECT outbox.topic_matches(topic, ARRAY[pattern]) AS ours,
+        SELECT outbox.matches(outbox.origin(), ARRAY[pattern], outbox.origin(), topic) AS ours,
                topic ~ ('^' || replace(replace(pattern, '.', '[.]'), '*', '.*') || '$') AS theirs
         FROM topics OFFSET 0) verdict
 )
@@ -35,4 +35,4 @@ SELECT count(*) AS tried, count(*) FILTER (WHERE ours) > 5000 AS many_match,
 FROM verdicts;
 
 -- A matcher that tried every split would never finish this.
-SELECT outbox.topic_matches(repeat('a', 255), ARRAY[repeat('*a', 126) || '*b']) AS matches;
+SELECT outbox.matches(outbox.origin(), ARRAY[repeat('*a', 126) || '*b'], outbox.origin(), repeat('a', 255)) AS matches;

@@ -6,12 +6,12 @@
 
 #include "miscadmin.h"
 
+#include "base/log_redaction.h"
+#include "base/settings.h"
+#include "base/shared.h"
 #include "emit/unread_emits.h"
-#include "log_redaction.h"
-#include "relay/commands.h"
-#include "relay/launcher.h"
-#include "settings.h"
-#include "shared.h"
+#include "worker/commands.h"
+#include "worker/launcher.h"
 
 PG_MODULE_MAGIC;
 

@@ -7,9 +7,9 @@
 #include "datatype/timestamp.h"
 #include "utils/guc.h"
 
+#include "base/settings.h"
 #include "http/address.h"
 #include "http/url.h"
-#include "settings.h"
 
 Settings settings;
 

@@ -21,11 +21,16 @@ LANGUAGE c VOLATILE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 AS 'MODULE_PATHNAME', 'outbox_new_secret';
 COMMENT ON FUNCTION outbox.new_secret IS 'internal: a signing secret of 32 random bytes';
 
-CREATE FUNCTION outbox.topic_matches(topic text, patterns text[]) RETURNS boolean
-LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp
-AS 'MODULE_PATHNAME', 'outbox_topic_matches';
-COMMENT ON FUNCTION outbox.topic_matches IS
-    'internal: whether any of the patterns matches the topic; * is any run of characters';
+-- It sets no search_path, so that it is inlined. Its body is parsed here, once.
+CREATE FUNCTION outbox.block(sequence bigint) RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN sequence / 8192;
+COMMENT ON FUNCTION outbox.block IS 'internal: the log is indexed and swept in blocks of so many numbers';
+
+-- It sets no search_path: it is called for each event, and looks up no name.
+CREATE FUNCTION outbox.matches(subscriber_origin integer, topics text[], origin integer, topic text)
+RETURNS boolean LANGUAGE c STABLE STRICT
+AS 'MODULE_PATHNAME', 'outbox_matches';
+COMMENT ON FUNCTION outbox.matches IS 'internal: whether a subscriber gets an event, its filter aside';
 
 -- A filter can compare times with and without a zone, so its callers run in UTC, as the relay does.
 CREATE FUNCTION outbox.filter_matches(payload jsonb, filter jsonpath) RETURNS boolean
@@ -36,7 +41,8 @@ COMMENT ON FUNCTION outbox.filter_matches IS 'internal: whether a subscriber''s 
 CREATE FUNCTION outbox.filter_run(payload jsonb, filter jsonpath) RETURNS boolean
 LANGUAGE c STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS 'MODULE_PATHNAME', 'outbox_filter_run';
-COMMENT ON FUNCTION outbox.filter_run IS 'internal: filter_matches, under the relay''s time limit';
+COMMENT ON FUNCTION outbox.filter_run IS
+    'internal: filter_matches under the relay''s time limit; true if it fails, since the event then waits';
 
 CREATE FUNCTION outbox.lane_key(entity text, sequence bigint) RETURNS bigint
 LANGUAGE c IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp

@@ -1,4 +1,4 @@
--- Who is owed what. Sets of sequence numbers stand in for a row an event and subscriber.
+-- Who has yet to get what. Sets of sequence numbers stand in for a row an event and subscriber.
 --
 -- The relay is the only writer of these tables, so it never waits for a user's row lock. Users ask
 -- for a change by adding a row to outbox.change. The exceptions are the first row of
@@ -27,15 +27,19 @@ CREATE TABLE outbox.subscriber (
     id               bigint NOT NULL UNIQUE,
     origin           integer NOT NULL
 );
+CREATE INDEX subscriber_origin ON outbox.subscriber (origin);
+COMMENT ON INDEX outbox.subscriber_origin IS 'finds restored subscribers';
 COMMENT ON TABLE outbox.subscriber IS 'the subscribers; add with outbox_subscribe, change with UPDATE';
 COMMENT ON COLUMN outbox.subscriber.id IS 'random, so that those made in a copy never collide';
 COMMENT ON COLUMN outbox.subscriber.origin IS 'the installation in which the subscriber is live';
 
 CREATE TABLE outbox.cursor (
     origin  integer PRIMARY KEY,
-    read_to bigint NOT NULL
+    read_to bigint NOT NULL,
+    unswept int8multirange NOT NULL DEFAULT '{[0,)}'
 );
 COMMENT ON TABLE outbox.cursor IS 'internal: how far the relay has read the log';
+COMMENT ON COLUMN outbox.cursor.unswept IS 'the numbers that expiry has yet to look at';
 
 CREATE TABLE outbox.held (
     origin  integer,
@@ -46,53 +50,64 @@ CREATE TABLE outbox.held (
 COMMENT ON TABLE outbox.held IS 'internal: events below the cursor that wait for an open transaction';
 
 CREATE TABLE outbox.progress (
-    subscriber      bigint PRIMARY KEY,
-    scope           int8multirange NOT NULL,
-    delivered       bigint NOT NULL DEFAULT 0,
-    parked          bigint NOT NULL DEFAULT 0,
-    down            boolean NOT NULL DEFAULT false,
-    slowed          boolean NOT NULL DEFAULT false,
-    disabled        boolean NOT NULL DEFAULT false,
-    held_until      timestamptz,
-    rate_from       timestamptz,
-    last_success_at timestamptz,
-    last_error_at   timestamptz,
-    last_error      text,
-    warned_at       timestamptz,
-    saved_at        timestamptz
+    subscriber        bigint PRIMARY KEY,
+    scope             int8multirange NOT NULL,
+    delivered         bigint NOT NULL DEFAULT 0,
+    parked            bigint NOT NULL DEFAULT 0,
+    down              boolean NOT NULL DEFAULT false,
+    slowed            boolean NOT NULL DEFAULT false,
+    disabled          boolean NOT NULL DEFAULT false,
+    retry_after_until timestamptz,
+    rate_from         timestamptz,
+    last_success_at   timestamptz,
+    last_error_at     timestamptz,
+    last_error        text,
+    warned_at         timestamptz,
+    saved_at          timestamptz,
+    unrouted          int8multirange,
+    covered           int8multirange,
+    slow              boolean NOT NULL DEFAULT false,
+    short_of          text
 ) WITH (fillfactor = 50);
 COMMENT ON TABLE outbox.progress IS 'internal: what the relay knows of each subscriber';
 COMMENT ON COLUMN outbox.progress.scope IS 'of the numbers yet to be routed, those that the subscription covers';
+COMMENT ON COLUMN outbox.progress.unrouted IS 'the numbers that it has yet to go through; NULL if it keeps up with the cursor';
+COMMENT ON COLUMN outbox.progress.covered IS 'the numbers that the subscription covered when it was made';
+COMMENT ON COLUMN outbox.progress.short_of IS 'what it waits for that all share: socket or memory';
 
 -- A large backlog is summed up and searched by the generated columns. With the large sets out of
--- line, that is a scan of a narrow table, and the relay has no index to keep up.
+-- line, that is a scan of a narrow table. A chunk stays within one block, so no update touches an index.
 CREATE TABLE outbox.chunk (
     subscriber bigint,
     id         bigint,
-    exact      boolean NOT NULL DEFAULT true,
     size       bigint GENERATED ALWAYS AS (outbox.cardinality(numbers)) STORED,
     first      bigint GENERATED ALWAYS AS (lower(numbers)) STORED,
     last       bigint GENERATED ALWAYS AS (upper(numbers) - 1) STORED,
     numbers    int8multirange NOT NULL,
+    block      bigint GENERATED ALWAYS AS (outbox.block(lower(numbers))) STORED,
     PRIMARY KEY (subscriber, id)
 );
 ALTER TABLE outbox.chunk ALTER numbers SET STORAGE EXTERNAL;
-COMMENT ON TABLE outbox.chunk IS 'internal: events owed to a subscriber, to be sent in order of id';
-COMMENT ON COLUMN outbox.chunk.exact IS 'every number is an event with a matching topic';
+CREATE INDEX chunk_block ON outbox.chunk (block);
+COMMENT ON TABLE outbox.chunk IS 'internal: a subscriber''s backlog, to be sent in order of id';
+COMMENT ON INDEX outbox.chunk_block IS 'finds who still needs an event';
 
+-- A lane has one row. The keys of these two tables have a further column so that a lookup does not
+-- pass through the dead rows that an old snapshot keeps.
 CREATE TABLE outbox.lane (
     subscriber    bigint,
     key           bigint,
     first_place   bigint NOT NULL,
     end_place     bigint NOT NULL,
     due_at        timestamptz NOT NULL,
-    sequence      bigint NOT NULL,
+    sequence      bigint,
     attempts      integer NOT NULL,
     strikes       integer NOT NULL,
     last_status   integer,
     last_error    text,
     last_response text,
-    PRIMARY KEY (subscriber, key)
+    saved_at      timestamptz,
+    PRIMARY KEY (subscriber, key, saved_at)
 );
 CREATE INDEX lane_due ON outbox.lane (subscriber, due_at, key);
 COMMENT ON TABLE outbox.lane IS
@@ -103,8 +118,8 @@ CREATE TABLE outbox.parked (
     subscriber bigint,
     lane       bigint,
     place      bigint,
-    sequence   bigint NOT NULL,
-    PRIMARY KEY (subscriber, lane, place)
+    sequence   bigint,
+    PRIMARY KEY (subscriber, lane, place, sequence)
 );
 CREATE INDEX parked_sequence ON outbox.parked (sequence);
 COMMENT ON TABLE outbox.parked IS 'internal: the events of those lanes, which precede any in chunks';
@@ -120,22 +135,9 @@ CREATE TABLE outbox.dead (
     last_response text,
     PRIMARY KEY (sequence, subscriber)
 );
+CREATE INDEX dead_subscriber ON outbox.dead (subscriber, sequence);
+COMMENT ON INDEX outbox.dead_subscriber IS 'finds the dead letters of one of many subscribers';
 COMMENT ON TABLE outbox.dead IS 'internal: dead letters; discarded ones stay for outbox_trace';
-
--- A success leaves no row, so outbox_trace asks whether the event matched. It must ask with the
--- options of the time: those of the subscriber's last row here that has the event's number.
-CREATE TABLE outbox.selection (
-    subscriber bigint,
-    id         bigint,
-    numbers    int8multirange NOT NULL,
-    topics     text[],
-    filter     jsonpath,
-    PRIMARY KEY (subscriber, id)
-);
-CREATE INDEX selection_end ON outbox.selection (upper(numbers)) WHERE topics IS NULL;
-COMMENT ON TABLE outbox.selection IS 'internal: the topics and filter that decided on each event';
-COMMENT ON COLUMN outbox.selection.topics IS 'NULL for the topics and filter of the row before';
-COMMENT ON INDEX outbox.selection_end IS 'finds the rows whose events have expired';
 
 CREATE TABLE outbox.adoption (
     origin  integer,
@@ -159,9 +161,8 @@ CREATE TABLE outbox.change (
 CREATE INDEX change_subscriber ON outbox.change (subscriber);
 COMMENT ON INDEX outbox.change_subscriber IS 'finds what is pending for one of many subscribers';
 COMMENT ON TABLE outbox.change IS 'internal: what users have asked of the relay and it has yet to do';
-COMMENT ON COLUMN outbox.change.subscriber IS 'NULL in a drop for all of them';
-COMMENT ON COLUMN outbox.change.kind IS
-    'reload the subscriber; resume it; join, add or drop numbers in its backlog; or retry them now';
+COMMENT ON COLUMN outbox.change.subscriber IS 'NULL for the kinds that concern all: erase and sweep';
+COMMENT ON COLUMN outbox.change.kind IS 'join, reload, match, retry, resume, add, skip, erase or sweep';
 
 DO $$
 DECLARE
@@ -169,7 +170,7 @@ DECLARE
 BEGIN
     FOREACH relation IN ARRAY '{outbox.subscriber, outbox.cursor, outbox.held, outbox.progress,
                                 outbox.chunk, outbox.lane, outbox.parked, outbox.dead,
-                                outbox.selection, outbox.adoption, outbox.change}'::regclass[] LOOP
+                                outbox.adoption, outbox.change}'::regclass[] LOOP
         PERFORM pg_extension_config_dump(relation, '');
         EXECUTE format('ALTER TABLE %s SET (autovacuum_vacuum_scale_factor = 0.05, '
                        'autovacuum_vacuum_threshold = 1000, vacuum_truncate = off)', relation);

@@ -5,18 +5,18 @@ LANGUAGE c SET search_path = pg_catalog, pg_temp
 AS 'MODULE_PATHNAME', 'outbox_announce_change';
 COMMENT ON FUNCTION outbox.announce_change IS 'internal: tells the relay to watch outbox.change';
 
-CREATE TRIGGER announce AFTER INSERT ON outbox.change EXECUTE FUNCTION outbox.announce_change();
+CREATE TRIGGER announce AFTER INSERT ON outbox.change FOR EACH ROW EXECUTE FUNCTION outbox.announce_change();
 ALTER TABLE outbox.change ENABLE ALWAYS TRIGGER announce;
 COMMENT ON TRIGGER announce ON outbox.change IS 'wakes the relay';
 
-CREATE FUNCTION outbox.keep_events() RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    LOCK TABLE outbox.change IN ROW EXCLUSIVE MODE
-$$;
-COMMENT ON FUNCTION outbox.keep_events IS 'internal: holds off housekeeping until this transaction ends';
+CREATE FUNCTION outbox.hold_off_expiry(hold boolean) RETURNS void
+LANGUAGE c STRICT SET search_path = pg_catalog, pg_temp
+AS 'MODULE_PATHNAME', 'outbox_hold_off_expiry';
+COMMENT ON FUNCTION outbox.hold_off_expiry IS
+    'internal: call with true before choosing old events, and with false once a change claims them';
 
 CREATE FUNCTION outbox.unread(origin integer) RETURNS int8multirange
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (SELECT range_agg(span) FROM (
         SELECT int8range(coalesce(max(read_to), 0), NULL, '()')

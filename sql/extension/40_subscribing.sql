@@ -1,22 +1,39 @@
 -- Making, changing and removing subscribers.
 
--- A new subscriber is owed every event that has not committed yet, and with since, older ones.
--- The relay may route some of them before this transaction commits, so it is asked to join: to
--- look back over those numbers when it first sees the subscriber.
+-- A new subscriber gets every event that has not committed yet, and with since, older ones. The
+-- relay may read some of them before this transaction commits, so the subscriber starts out trailing.
 CREATE PROCEDURE outbox.open_subscription(s outbox.subscriber, since timestamptz)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    to_come int8multirange;
+    to_come int8multirange := outbox.still_to_come(coalesce(since, 'infinity'));
+    covered int8multirange := to_come;
 BEGIN
-    PERFORM outbox.keep_events();
-    to_come := outbox.still_to_come(coalesce(since, 'infinity'));
     IF since IS NOT NULL THEN
         PERFORM outbox.send_again(s, since, 'infinity', excepted => to_come);
+        covered := covered + (SELECT multirange(int8range(min(lower(numbers)), NULL)) FROM outbox.change
+                              WHERE subscriber = s.id AND kind = 'add' HAVING count(*) > 0);
     END IF;
-    INSERT INTO outbox.progress (subscriber, scope) VALUES (s.id, to_come);
+    INSERT INTO outbox.progress (subscriber, scope, unrouted, covered)
+    VALUES (s.id, to_come, to_come, coalesce(covered, to_come));
     INSERT INTO outbox.change (subscriber, kind, numbers) VALUES (s.id, 'join', to_come);
 END $$;
 COMMENT ON PROCEDURE outbox.open_subscription IS 'internal: says which events a new subscriber gets';
+
+-- The options are the columns that outbox_subscribe has arguments for.
+CREATE FUNCTION outbox.replace_options(wanted outbox.subscriber) RETURNS outbox.subscriber
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    assignments text := (
+        SELECT string_agg(format('%1$I = ($1).%1$I', attname), ', ') FROM pg_attribute, pg_proc
+        WHERE attrelid = 'outbox.subscriber'::regclass AND attname = ANY (proargnames)
+          AND proname = 'outbox_subscribe' AND (pronamespace, proowner) =
+              (SELECT extnamespace, extowner FROM pg_extension WHERE extname = 'outbox'));
+BEGIN
+    EXECUTE format('UPDATE outbox.subscriber SET %s WHERE name = ($1).name RETURNING *', assignments)
+    INTO wanted USING wanted;
+    RETURN wanted;
+END $$;
+COMMENT ON FUNCTION outbox.replace_options IS 'internal: gives these options to the subscriber of that name';
 
 -- Returns the signing secret. With or_replace, an existing subscriber takes these options, and
 -- keeps its backlog and, unless one is given, its secret.
@@ -34,43 +51,42 @@ RETURNS text
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
-    new_id bigint := uuid_hash_extended(gen_random_uuid(), 0);
     topics_left_out boolean := topics IS NOT DISTINCT FROM '[0:0]={*}';
     filter_left_out boolean := filter::text IS NOT DISTINCT FROM 'strict true';
+    wanted outbox.subscriber;
     s outbox.subscriber;
 BEGIN
-    topics := CASE WHEN topics_left_out THEN '{*}' ELSE topics END;
-    filter := CASE WHEN NOT filter_left_out THEN filter END;
+    -- In the order of the table's columns
+    wanted := ROW(name, url, CASE WHEN topics_left_out THEN '{*}' ELSE topics END,
+                  CASE WHEN NOT filter_left_out THEN filter END, coalesce(secret, outbox.new_secret()),
+                  headers, format, batch_size, max_in_flight, rate_limit, timeout, retry_schedule,
+                  max_attempts, tls_ca, tls_cert, tls_key, false, NULL, NULL,
+                  uuid_hash_extended(gen_random_uuid(), 0), outbox.origin());
 
-    INSERT INTO outbox.subscriber AS existing
-        (name, url, topics, filter, secret, headers, format, batch_size, max_in_flight, rate_limit,
-         timeout, retry_schedule, max_attempts, tls_ca, tls_cert, tls_key, id, origin)
-    VALUES
-        (name, url, topics, filter, coalesce(secret, outbox.new_secret()), headers, format,
-         batch_size, max_in_flight, rate_limit, timeout, retry_schedule, max_attempts, tls_ca,
-         tls_cert, tls_key, new_id, outbox.origin())
-    ON CONFLICT ON CONSTRAINT subscriber_pkey DO UPDATE
-    SET (url, topics, filter, secret, headers, format, batch_size, max_in_flight, rate_limit,
-         timeout, retry_schedule, max_attempts, tls_ca, tls_cert, tls_key)
-      = (url, topics, filter, coalesce(secret, existing.secret), headers, format, batch_size,
-         max_in_flight, rate_limit, timeout, retry_schedule, max_attempts, tls_ca, tls_cert, tls_key)
-    WHERE or_replace AND (NOT topics_left_out OR '*' = ANY (existing.topics))
-                     AND (NOT filter_left_out OR existing.filter IS NULL)
-    RETURNING * INTO s;
+    -- It goes round again if the existing subscriber is removed just now.
+    WHILE s.id IS NULL LOOP
+        INSERT INTO outbox.subscriber VALUES (wanted.*)
+        ON CONFLICT ON CONSTRAINT subscriber_pkey DO NOTHING RETURNING * INTO s;
+        IF NOT FOUND AND or_replace IS NOT TRUE THEN
+            RAISE duplicate_object USING MESSAGE = format('subscriber "%s" already exists', name),
+                HINT = 'Pass or_replace => true to give it these options.';
+        ELSIF NOT FOUND THEN
+            SELECT * INTO s FROM outbox.subscriber existing WHERE existing.name = name FOR UPDATE;
+        END IF;
+    END LOOP;
 
-    IF NOT FOUND AND or_replace THEN
-        s := outbox.find_subscriber(name);
+    IF s.id = wanted.id THEN
+        PERFORM outbox.check_address(s.url), outbox.check_new_secret(s.secret);
+        CALL outbox.open_subscription(s, since);
+    ELSIF (topics_left_out AND '*' <> ALL (s.topics)) OR (filter_left_out AND s.filter IS NOT NULL) THEN
         RAISE invalid_parameter_value
             USING MESSAGE = format('leaving out %s would widen what subscriber "%s" gets',
                                    CASE WHEN topics_left_out AND '*' <> ALL (s.topics)
                                         THEN 'topics' ELSE 'filter' END, name),
                   HINT = 'Pass its topics and filter again. To widen it, pass topics => ''{*}'' or filter => NULL.';
-    ELSIF NOT FOUND THEN
-        RAISE duplicate_object USING MESSAGE = format('subscriber "%s" already exists', name),
-            HINT = 'Pass or_replace => true to give it these options.';
-    ELSIF s.id = new_id THEN
-        PERFORM outbox.check_address(s.url), outbox.check_new_secret(s.secret);
-        CALL outbox.open_subscription(s, since);
+    ELSE
+        wanted.secret := coalesce(secret, s.secret);
+        s := outbox.replace_options(wanted);
     END IF;
     PERFORM outbox.warn_unless_preloaded();
     RETURN s.secret;
@@ -126,18 +142,27 @@ COMMENT ON FUNCTION @extschema@.outbox_rotate_secret IS
 CREATE FUNCTION outbox.note_subscriber() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    is_ours boolean := coalesce(NEW.origin, OLD.origin) = outbox.origin();
+    is_replicated boolean := current_setting('session_replication_role') = 'replica';
     kind text := 'reload';
     quiet text[] := '{name, paused, rate_limit, max_in_flight, old_secret, old_secret_until}';
 BEGIN
-    -- Those columns, and a rotation, cannot mend a failure. They must not end a Retry-After.
+    -- Those columns, and a rotation, cannot fix a failure. They must not end a Retry-After.
     IF NEW.old_secret = OLD.secret THEN
         quiet := quiet || '{secret}';
     END IF;
-    IF TG_OP = 'UPDATE' AND to_jsonb(NEW) - quiet <> to_jsonb(OLD) - quiet THEN
+    IF TG_OP = 'UPDATE' AND (NEW.topics, NEW.filter::text) IS DISTINCT FROM (OLD.topics, OLD.filter::text) THEN
+        kind := 'match';
+    ELSIF TG_OP = 'UPDATE' AND to_jsonb(NEW) - quiet <> to_jsonb(OLD) - quiet THEN
         kind := 'retry';
     END IF;
-    IF coalesce(NEW.origin, OLD.origin) = outbox.origin()
-        OR (TG_OP = 'DELETE' AND current_setting('session_replication_role') <> 'replica') THEN
+
+    IF kind = 'match' AND (is_ours OR NOT is_replicated) THEN
+        INSERT INTO outbox.former_options
+        SELECT OLD.id, sequence, OLD.topics, OLD.filter FROM outbox.event ORDER BY sequence DESC LIMIT 1
+        ON CONFLICT DO NOTHING;
+    END IF;
+    IF is_ours OR (TG_OP = 'DELETE' AND NOT is_replicated) THEN
         INSERT INTO outbox.change (subscriber, kind) VALUES (coalesce(NEW.id, OLD.id), kind);
     END IF;
     RETURN NULL;

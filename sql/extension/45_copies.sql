@@ -37,29 +37,19 @@ CREATE PROCEDURE outbox.activate(s outbox.subscriber)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     unread_there int8multirange := outbox.unread(s.origin);
-    covered int8multirange;
-    c outbox.change;
+    to_route int8multirange;
 BEGIN
-    -- What the source had routed is in chunks already, so our relay must not route it again.
-    SELECT scope - (outbox.unread(outbox.origin()) - unread_there) INTO covered
-    FROM outbox.progress WHERE subscriber = s.id;
-    covered := coalesce(covered, unread_there);
+    -- It goes on from where the source's relay left it, wherever ours is.
+    INSERT INTO outbox.progress AS p (subscriber, scope, unrouted) VALUES (s.id, unread_there, unread_there)
+    ON CONFLICT (subscriber) DO UPDATE
+    SET unrouted = coalesce(p.unrouted, p.scope * unread_there), down = false, slowed = false, slow = false,
+        short_of = NULL, retry_after_until = NULL
+    RETURNING unrouted INTO to_route;
 
-    -- Pending changes become ours. As at the source, they act on unread events through the scope.
-    FOR c IN WITH pending AS (DELETE FROM outbox.change WHERE subscriber = s.id RETURNING *)
-             SELECT * FROM pending ORDER BY origin = outbox.origin(), id LOOP
-        covered := CASE c.kind WHEN 'join' THEN covered + c.numbers
-                               WHEN 'add' THEN covered + c.numbers * unread_there
-                               WHEN 'drop' THEN covered - c.numbers * unread_there
-                               ELSE covered END;
-        INSERT INTO outbox.change (subscriber, kind, numbers)
-        VALUES (s.id, c.kind, CASE WHEN c.kind IN ('join', 'add', 'drop') THEN c.numbers - unread_there
-                                   ELSE c.numbers END);
-    END LOOP;
-    INSERT INTO outbox.change (subscriber, kind, numbers) VALUES (s.id, 'join', unread_there);
-
-    INSERT INTO outbox.progress (subscriber, scope) VALUES (s.id, covered)
-    ON CONFLICT (subscriber) DO UPDATE SET scope = covered, down = false, slowed = false, held_until = NULL;
+    WITH pending AS (DELETE FROM outbox.change WHERE subscriber = s.id RETURNING *)
+    INSERT INTO outbox.change (subscriber, kind, numbers)
+    SELECT subscriber, kind, numbers FROM pending ORDER BY origin = outbox.origin(), id;
+    INSERT INTO outbox.change (subscriber, kind, numbers) VALUES (s.id, 'join', to_route);
 
     -- An entity has another hash in another encoding, or on another kind of machine.
     WITH moved AS (
@@ -93,7 +83,7 @@ BEGIN
                   HINT = 'Let it catch up and drop it, and only then activate.';
     END LOOP;
 
-    PERFORM outbox.keep_events(), outbox.mend_sequence();
+    PERFORM outbox.mend_sequence();
     INSERT INTO outbox.adoption
     SELECT DISTINCT here, origin FROM outbox.event WHERE origin <> here ON CONFLICT DO NOTHING;
 
@@ -112,7 +102,7 @@ BEGIN
         RETURNING *)
     INSERT INTO outbox.change (subscriber, kind, numbers)
     SELECT subscriber, kind, numbers FROM pending
-    UNION ALL SELECT NULL, 'reload', '{}';
+    UNION ALL SELECT NULL, 'sweep', '{(,)}';
     DELETE FROM outbox.adoption WHERE origin <> here;
     DELETE FROM outbox.held WHERE origin NOT IN (SELECT origin FROM outbox.subscriber UNION SELECT here);
     DELETE FROM outbox.cursor WHERE origin NOT IN (SELECT origin FROM outbox.subscriber UNION SELECT here);
@@ -150,11 +140,11 @@ BEGIN
     DELETE FROM outbox.adoption WHERE origin = old_origin;
 
     -- Not TRUNCATE, which refuses tables that the calling TRUNCATE is still using.
-    FOREACH relation IN ARRAY '{cursor, held, progress, chunk, lane, parked, dead, selection, digest,
-                                change}'::text[] LOOP
+    FOREACH relation IN ARRAY '{cursor, held, progress, chunk, lane, parked, dead, acknowledgement,
+                                former_options, digest, change}'::text[] LOOP
         EXECUTE format('DELETE FROM outbox.%I', relation);
     END LOOP;
-    INSERT INTO outbox.change (kind) SELECT 'reload' WHERE EXISTS (SELECT FROM outbox.event);
+    INSERT INTO outbox.change (kind) SELECT 'sweep' WHERE EXISTS (SELECT FROM outbox.event);
     RETURN NULL;
 END $$;
 COMMENT ON FUNCTION outbox.start_anew IS 'internal: makes a truncated installation as new';

@@ -8,7 +8,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
         FROM outbox.status
     ), metrics (position, name, type, help) AS (VALUES
         (1, 'outbox_subscriber_state', 'gauge', '1 for the state that the subscriber is in.'),
-        (2, 'outbox_backlog_events', 'gauge', 'Events that are owed to the subscriber.'),
+        (2, 'outbox_backlog_events', 'gauge', 'Events that the subscriber has yet to get.'),
         (3, 'outbox_oldest_age_seconds', 'gauge', 'Age of the oldest of them.'),
         (4, 'outbox_failing_events', 'gauge', 'Events that are being retried.'),
         (5, 'outbox_dead_events', 'gauge', 'Dead letters.'),
@@ -17,7 +17,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
         (8, 'outbox_blocked', 'gauge', '1 while an open transaction has events.')
     ), samples (position, labels, value) AS (
         SELECT 1, labels || ',state="' || known || '"', (state = known)::integer::numeric
-        FROM status, unnest('{active, paused, backing_off, disabled, restored, no_relay}'::text[]) known
+        FROM status, unnest('{active, waiting, paused, backing_off, disabled, restored, no_relay}'::text[]) known
         UNION ALL
         SELECT position, labels, value FROM status, LATERAL (VALUES
             (2, backlog), (3, coalesce(extract(epoch FROM oldest_age), 0)), (4, failing), (5, dead),

@@ -2,7 +2,6 @@
 
 CREATE FUNCTION outbox.retry(subscriber bigint, among int8range) RETURNS bigint
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT outbox.keep_events();
     INSERT INTO outbox.change (subscriber, kind, numbers) VALUES (subscriber, 'retry', multirange(among));
     WITH revived AS (
         DELETE FROM outbox.dead
@@ -10,7 +9,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     ), added AS (
         INSERT INTO outbox.change (subscriber, kind, numbers)
         SELECT retry.subscriber, 'add', range_agg(int8range(sequence, sequence, '[]'))
-        FROM revived GROUP BY sequence / 8192 ORDER BY sequence / 8192
+        FROM revived GROUP BY outbox.block(sequence) ORDER BY outbox.block(sequence)
     )
     SELECT count(*) FROM outbox.failure_rows WHERE subscriber = retry.subscriber AND among @> sequence;
 $$;
@@ -37,7 +36,7 @@ DECLARE
     number bigint := lower(outbox.only_event(event_id));
     standing outbox.trace;
 BEGIN
-    PERFORM outbox.keep_events();
+    PERFORM outbox.hold_off_expiry(true);
     SELECT * INTO standing FROM outbox.trace_events(ARRAY[number], s.id);
     IF NOT FOUND THEN
         RAISE undefined_object USING MESSAGE = format('event %s does not exist', event_id),
@@ -59,7 +58,8 @@ BEGIN
 
     -- Even if it was dead already, since a replay may have queued it twice.
     INSERT INTO outbox.change (subscriber, kind, numbers)
-    VALUES (s.id, 'drop', multirange(int8range(number, number, '[]')));
+    VALUES (s.id, 'skip', multirange(int8range(number, number, '[]')));
+    PERFORM outbox.hold_off_expiry(false);
 END $$;
 COMMENT ON FUNCTION @extschema@.outbox_skip IS
     'makes an undelivered event a dead letter, so that its entity moves on';
@@ -67,10 +67,13 @@ COMMENT ON FUNCTION @extschema@.outbox_skip IS
 -- The change has housekeeping come back for the events.
 CREATE FUNCTION outbox.discard(subscriber bigint, among int8range) RETURNS bigint
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    INSERT INTO outbox.change (kind) VALUES ('reload');
     WITH forgotten AS (
         UPDATE outbox.dead SET discarded = true, last_response = NULL
-        WHERE subscriber = discard.subscriber AND among @> sequence AND NOT discarded RETURNING 1)
+        WHERE subscriber = discard.subscriber AND among @> sequence AND NOT discarded RETURNING sequence
+    ), swept AS (
+        INSERT INTO outbox.change (kind, numbers)
+        SELECT 'sweep', multirange(int8range(min(sequence), max(sequence), '[]')) FROM forgotten HAVING count(*) > 0
+    )
     SELECT count(*) FROM forgotten;
 $$;
 COMMENT ON FUNCTION outbox.discard IS 'internal: outbox_discard, by number';

@@ -7,35 +7,36 @@ CREATE FUNCTION outbox.send_again(s outbox.subscriber, since timestamptz, until 
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan
 SET jit = off SET timezone = 'UTC' AS $$
 DECLARE
-    origins integer[] := outbox.own_origins() || s.origin;
     among int8multirange := outbox.numbers_between(since, until) - excepted;
     total bigint;
 BEGIN
     IF entity IS NOT NULL THEN
         among := among * outbox.candidates(entity);
     END IF;
+    PERFORM outbox.hold_off_expiry(true);
     WITH chosen AS (
         SELECT e.sequence FROM unnest(among) span, LATERAL (
             SELECT sequence FROM outbox.event e
             WHERE sequence >= lower(span) AND sequence < upper(span)
-              AND emitted_at BETWEEN since AND until AND origin = ANY (origins)
+              AND emitted_at BETWEEN since AND until
               AND (send_again.entity IS NULL OR e.entity = send_again.entity)
-              AND ('*' = ANY (s.topics) OR outbox.topic_matches(topic, s.topics))
+              AND outbox.matches(s.origin, s.topics, origin, topic)
               AND (s.filter IS NULL OR outbox.filter_matches(payload, s.filter))
             ORDER BY sequence OFFSET 0) e
     ), added AS (
         INSERT INTO outbox.change (subscriber, kind, numbers)
         SELECT s.id, 'add', range_agg(int8range(sequence, sequence, '[]'))
-        FROM chosen GROUP BY sequence / 8192 ORDER BY sequence / 8192
+        FROM chosen GROUP BY outbox.block(sequence) ORDER BY outbox.block(sequence)
         RETURNING numbers
     ), revived AS (
         DELETE FROM outbox.dead d USING added, unnest(numbers) span
         WHERE d.sequence >= lower(span) AND d.sequence < upper(span) AND d.subscriber = s.id
     )
     SELECT coalesce(sum(outbox.cardinality(numbers)), 0) INTO total FROM added;
+    PERFORM outbox.hold_off_expiry(false);
     RETURN total;
 END $$;
-COMMENT ON FUNCTION outbox.send_again IS 'internal: owes retained events to a subscriber';
+COMMENT ON FUNCTION outbox.send_again IS 'internal: adds retained events to a backlog';
 
 CREATE FUNCTION outbox.replay(name text, since timestamptz, until timestamptz, entity text)
 RETURNS bigint
@@ -43,7 +44,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     s outbox.subscriber := outbox.find_subscriber(name);
 BEGIN
-    PERFORM outbox.require('since', since), outbox.require('until', until), outbox.keep_events();
+    PERFORM outbox.require('since', since), outbox.require('until', until);
     IF since > until THEN
         RAISE invalid_parameter_value USING MESSAGE = 'since is later than until',
             HINT = 'until is now, unless you pass it.';

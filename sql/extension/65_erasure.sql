@@ -5,11 +5,11 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF TG_OP = 'DELETE' THEN
         INSERT INTO outbox.change (kind, numbers)
-        SELECT 'drop', range_agg(int8range(sequence, sequence, '[]'))
-        FROM erased GROUP BY sequence / 65536;
+        SELECT 'erase', range_agg(int8range(sequence, sequence, '[]'))
+        FROM erased GROUP BY outbox.block(sequence);
     ELSE
         INSERT INTO outbox.change (kind, numbers)
-        SELECT 'drop', multirange(int8range(NULL, max(sequence), '[]'))
+        SELECT 'erase', multirange(int8range(0, max(sequence), '[]'))
         FROM outbox.event HAVING max(sequence) IS NOT NULL;
     END IF;
     RETURN NULL;

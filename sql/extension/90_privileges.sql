@@ -21,9 +21,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         FROM functions JOIN (VALUES
             ('emit', '{outbox_emit, outbox_capture, outbox_uncapture, capture}'::name[]),
             ('inbox', '{outbox_inbox, outbox_verify}'),
-            ('monitor', '{outbox_metrics, outbox_trace, outbox_wait, status_rows, trace_chosen,
-                          entity_text}'),
-            ('admin', '{new_secret, origin, cardinality, replay}')) v (level, names) ON proname = ANY (names)
+            ('monitor', '{outbox_metrics, outbox_trace, outbox_wait, trace_chosen, entity_text,
+                          origin, cardinality, unread, count_matching, relay_problem, blocked_by}'),
+            ('admin', '{new_secret, block, replay}')) v (level, names) ON proname = ANY (names)
         UNION
         SELECT 'admin', 'EXECUTE ON FUNCTION ' || function FROM functions WHERE NOT internal
         UNION

@@ -5,6 +5,16 @@
 
 SET LOCAL search_path = pg_catalog, pg_temp;
 
+CREATE TEMPORARY TABLE old_objects AS
+SELECT objid FROM pg_depend
+WHERE refclassid = 'pg_extension'::regclass AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'outbox');
+
+\ir ../extension/05_rules.sql
+\ir ../extension/13_record.sql
+
+-- This reads the whole log, so it comes before the lock that stops emitters.
+\ir 0.1.0/record.sql
+
 -- Emitters lock the log first, so taking it first cannot deadlock with them.
 LOCK TABLE outbox.event IN ACCESS EXCLUSIVE MODE;
 
@@ -51,20 +61,19 @@ BEGIN
     END IF;
 END $$;
 
-CREATE TEMPORARY TABLE old_objects AS
-SELECT objid FROM pg_depend
-WHERE refclassid = 'pg_extension'::regclass AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'outbox');
-
-\ir ../extension/05_rules.sql
+\ir 0.1.0/backlogs.sql
 
 -- There is no command that stops a relation from being dumped.
 UPDATE pg_extension SET (extconfig, extcondition) = (
     SELECT array_agg(relation ORDER BY n), array_agg(condition ORDER BY n)
     FROM unnest(extconfig, extcondition) WITH ORDINALITY dumped (relation, condition, n)
-    WHERE relation NOT IN ('outbox.event_sequence'::regclass, 'outbox.change_id'::regclass))
+    WHERE relation NOT IN ('outbox.event_sequence'::regclass, 'outbox.change_id'::regclass,
+                           'outbox.selection'::regclass))
 WHERE extname = 'outbox';
 
 DROP EVENT TRIGGER outbox_capture_follow_rename;
+DROP TABLE outbox.selection;
+ALTER TYPE outbox.trace ADD ATTRIBUTE delivered_at timestamptz;
 
 \ir ../extension/20_events.sql
 \ir ../extension/25_finding.sql
@@ -73,8 +82,10 @@ DROP EVENT TRIGGER outbox_capture_follow_rename;
 \ir ../extension/35_arguments.sql
 \ir ../extension/40_subscribing.sql
 \ir ../extension/45_copies.sql
-\ir ../extension/50_monitoring.sql
+\ir ../extension/50_standing.sql
+\ir ../extension/51_status.sql
 \ir ../extension/52_metrics.sql
+\ir ../extension/53_waiting.sql
 \ir ../extension/55_tracing.sql
 \ir ../extension/60_repair.sql
 \ir ../extension/62_replay.sql
@@ -84,6 +95,9 @@ DROP EVENT TRIGGER outbox_capture_follow_rename;
 \ir ../extension/80_receiving.sql
 \ir ../extension/90_privileges.sql
 
+DROP FUNCTION outbox.topic_matches, outbox.keep_events, outbox.survey, outbox.status_rows, outbox.owed,
+    outbox.selected, outbox.filter_rejects;
+
 DO $$
 DECLARE
     old oid[] := ARRAY(TABLE pg_temp.old_objects);
@@ -91,3 +105,11 @@ BEGIN
     CALL outbox.close_objects(old);
 END $$;
 DROP TABLE pg_temp.old_objects;
+
+-- Those who hold a level get what it now gives.
+CREATE FUNCTION pg_temp.run_as_user(command text) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'outbox_run_as_user';
+SELECT pg_temp.run_as_user(format('CALL outbox.set_level(%L, %L, true)', coalesce(rolname, 'public'), attname))
+FROM pg_attribute, aclexplode(attacl) LEFT JOIN pg_roles ON pg_roles.oid = grantee
+WHERE attrelid = 'outbox.level'::regclass;
+DROP FUNCTION pg_temp.run_as_user;

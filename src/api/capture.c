@@ -17,9 +17,9 @@
 #include "utils/lsyscache.h"
 #include "utils/varlena.h"
 
+#include "base/input.h"
 #include "capture/spec.h"
-#include "emit/topic.h"
-#include "input.h"
+#include "event/topic.h"
 #include "store/triggers.h"
 
 /*

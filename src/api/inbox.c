@@ -4,7 +4,7 @@
  */
 #include "compat.h"
 
-#include "input.h"
+#include "base/input.h"
 #include "store/inbox.h"
 
 #define MAX_CONSUMER_BYTES 255

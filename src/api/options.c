@@ -18,14 +18,16 @@
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
-#include "clock.h"
-#include "emit/topic.h"
-#include "http/headers.h"
+#include "base/clock.h"
+#include "base/input.h"
+#include "base/log_redaction.h"
+#include "event/headers.h"
+#include "event/topic.h"
 #include "http/pem.h"
 #include "http/signature.h"
 #include "http/url.h"
-#include "input.h"
-#include "log_redaction.h"
+#include "routing/filter.h"
+#include "store/catalog.h"
 
 #define MAX_NAME_BYTES 255
 #define MAX_PATTERNS 10000
@@ -200,6 +202,18 @@ check_topics(const Row *row)
 	}
 }
 
+/* A restore inserts rows of another origin, and must be able to insert whatever was stored. */
+static void
+check_filter(const Row *row)
+{
+	Datum filter;
+
+	if (optional(row, "filter", JSONPATHOID, &filter) && changed(row, "filter", JSONPATHOID) &&
+		(row->old != NULL ||
+		 DatumGetInt32(required(row, "origin", INT4OID)) == catalog_get()->origin))
+		filter_check(DatumGetJsonPathP(filter));
+}
+
 static void
 check_secret(Row *row, const char *name, const char *secret)
 {
@@ -353,6 +367,7 @@ outbox_check_subscriber(PG_FUNCTION_ARGS)
 	check_identity(&row);
 	check_url(&row);
 	check_topics(&row);
+	check_filter(&row);
 	check_secret(&row, "secret", required_text(&row, "secret"));
 	check_secret(&row, "old_secret", optional_text(&row, "old_secret"));
 	check_request(&row);

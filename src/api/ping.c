@@ -12,9 +12,9 @@
 #include "utils/fmgrprotos.h"
 #include "utils/timestamp.h"
 
-#include "clock.h"
+#include "base/clock.h"
+#include "base/settings.h"
 #include "http/http.h"
-#include "settings.h"
 #include "store/catalog.h"
 #include "store/endpoints.h"
 #include "store/sql.h"
@@ -39,11 +39,9 @@ compose(Message *message, const Endpoint *endpoint)
 {
 	Jsonb *payload = DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum("{}")));
 	pg_uuid_t id;
-	LogRow row = {.id = &id,
-				  .emitted_at = GetCurrentTimestamp(),
-				  .origin = catalog_get()->origin,
-				  .topic = TOPIC,
-				  .topic_length = sizeof(TOPIC) - 1};
+	EventRow row = {.id = &id,
+					.emitted_at = GetCurrentTimestamp(),
+					.envelope = {catalog_get()->origin, TOPIC, sizeof(TOPIC) - 1}};
 
 	event_id_make(&id, row.emitted_at);
 	message_begin(message);

@@ -122,11 +122,11 @@ check_alter_table(const AlterTableStmt *statement)
 	}
 }
 
-/* The relay and the emit find these two by name.  Without the others, only speed suffers. */
+/* The relay and the emit find these by name.  Without the others, only speed suffers. */
 static bool
 is_vital_index(const RangeVar *name)
 {
-	return strcmp(name->relname, "event_pkey") == 0 ||
+	return strcmp(name->relname, "event_pkey") == 0 || strcmp(name->relname, "change_pkey") == 0 ||
 		   strcmp(name->relname, "event_idempotency_key") == 0;
 }
 

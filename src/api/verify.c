@@ -14,9 +14,9 @@
 #include "utils/jsonb.h"
 #include "utils/timestamp.h"
 
+#include "base/input.h"
+#include "base/log_redaction.h"
 #include "http/signature.h"
-#include "input.h"
-#include "log_redaction.h"
 
 /* Either way, as in the reference libraries. */
 #define TOLERANCE_SECONDS (5 * SECS_PER_MINUTE)

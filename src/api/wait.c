@@ -9,15 +9,14 @@
 
 #include "miscadmin.h"
 #include "storage/latch.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "clock.h"
-#include "shared.h"
-#include "store/survey.h"
-#include "store/unread.h"
+#include "base/clock.h"
+#include "base/shared.h"
+#include "status/unread.h"
+#include "store/sql.h"
 
 #define SHORTEST_PAUSE MILLISECONDS(2)
 #define LONGEST_PAUSE MILLISECONDS(50)
@@ -34,20 +33,28 @@ find_committed(void)
 }
 
 static bool
-is_owed(const int64 *subscriber, const RangeSet *numbers)
+is_pending(Datum subscriber, bool for_all, Datum numbers)
 {
-	MemoryContext look =
-		AllocSetContextCreate(CurrentMemoryContext, "outbox wait", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(look);
+	static Statement find_pending = {"SELECT outbox.any_pending(CASE WHEN NOT $2 THEN $1 END, $3)",
+									 {INT8OID, BOOLOID, INT8MULTIRANGEOID}};
+
+	static Statement find_ours = {"SELECT FROM pg_catalog.pg_extension"
+								  " WHERE extname = 'outbox' AND extversion = '" OUTBOX_VERSION
+								  "'"};
 
 	PushActiveSnapshot(GetLatestSnapshot());
 
-	bool owed = survey_is_owed(subscriber, numbers);
+	/* Until ALTER EXTENSION UPDATE nothing is sent, and that function may not exist. */
+	if (sql_run(&find_ours, 0).count == 0)
+	{
+		PopActiveSnapshot();
+		return true;
+	}
+
+	Rows rows = sql_run(&find_pending, subscriber, BoolGetDatum(for_all), numbers);
 
 	PopActiveSnapshot();
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(look);
-	return owed;
+	return cell_bool(row_at(&rows, 0));
 }
 
 static void
@@ -63,17 +70,17 @@ PG_FUNCTION_INFO_V1(outbox_wait);
 Datum
 outbox_wait(PG_FUNCTION_ARGS)
 {
-	int64 id = PG_ARGISNULL(0) ? 0 : PG_GETARG_INT64(0);
 	Instant start = clock_now();
 	Instant deadline =
 		start + (PG_ARGISNULL(1) ? 0 : interval_microseconds(PG_GETARG_INTERVAL_P(1)));
 	RangeSet committed = find_committed();
+	Datum numbers = rangeset_datum(&committed);
 
 	for (;;)
 	{
 		Instant before = clock_now();
 
-		if (!is_owed(PG_ARGISNULL(0) ? NULL : &id, &committed))
+		if (!is_pending(PG_GETARG_DATUM(0), PG_ARGISNULL(0), numbers))
 			PG_RETURN_BOOL(true);
 
 		Instant now = clock_now();

@@ -10,15 +10,15 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "base/input.h"
+#include "base/log_redaction.h"
+#include "base/shared.h"
 #include "emit/append.h"
 #include "emit/emit.h"
-#include "emit/event_id.h"
 #include "emit/payload.h"
-#include "emit/topic.h"
-#include "http/headers.h"
-#include "input.h"
-#include "log_redaction.h"
-#include "shared.h"
+#include "event/event_id.h"
+#include "event/headers.h"
+#include "event/topic.h"
 
 #define KEY_MAX_BYTES 255
 #define EVENTS_BETWEEN_ANNOUNCEMENTS 65536

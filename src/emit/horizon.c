@@ -23,8 +23,8 @@
 #include "utils/fmgrprotos.h"
 #include "utils/snapmgr.h"
 
+#include "base/shared.h"
 #include "emit/horizon.h"
-#include "shared.h"
 #include "store/numbers.h"
 
 #define BLOCK_SIZE 1024

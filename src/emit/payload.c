@@ -11,10 +11,10 @@
 #include "utils/fmgrprotos.h"
 #include "utils/numeric.h"
 
+#include "base/input.h"
+#include "base/settings.h"
 #include "emit/payload.h"
-#include "http/json.h"
-#include "input.h"
-#include "settings.h"
+#include "event/json.h"
 
 /*
  * jsonb can be far smaller than its text: 1e131071 takes 12 bytes.  No byte of

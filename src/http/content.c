@@ -5,10 +5,12 @@
 #include "compat.h"
 
 #include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+#include "utils/datetime.h"
 
+#include "event/headers.h"
+#include "event/json.h"
 #include "http/content.h"
-#include "http/headers.h"
-#include "http/json.h"
 
 /* Converts what was appended since start. */
 static void
@@ -28,6 +30,31 @@ convert_to_utf8(StringInfo out, int start)
 	pfree(converted);
 }
 
+/* RFC 3339, in UTC, always with microseconds. */
+static void
+append_time(StringInfo out, TimestampTz time)
+{
+	struct pg_tm parts;
+	fsec_t microseconds;
+	char text[MAXDATELEN];
+	char *end = text;
+
+	if (TIMESTAMP_NOT_FINITE(time) ||
+		timestamp2tm(time, NULL, &parts, &microseconds, NULL, NULL) != 0)
+		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+				errmsg("emitted_at is out of range"));
+
+	const int fields[] = {parts.tm_year, parts.tm_mon, parts.tm_mday, parts.tm_hour,
+						  parts.tm_min,	 parts.tm_sec, microseconds};
+
+	for (size_t i = 0; i < lengthof(fields); i++)
+	{
+		end = pg_ultostr_zeropad(end, fields[i], "\4\2\2\2\2\2\6"[i]);
+		*end++ = "--T::.Z"[i];
+	}
+	json_append(out, text, (int) (end - text));
+}
+
 static void
 append_headers(StringInfo out, Jsonb *headers)
 {
@@ -44,10 +71,9 @@ append_headers(StringInfo out, Jsonb *headers)
 }
 
 Content *
-content_make(const LogRow *row, Jsonb *payload, Jsonb *headers)
+content_make(const EventRow *row, Jsonb *payload, Jsonb *headers)
 {
-	Content content = {
-		.sequence = row->ref.sequence, .emitted_at = row->emitted_at, .origin = row->origin};
+	Content content = {.sequence = row->ref.sequence, .envelope = row->envelope};
 	StringInfoData out;
 
 	event_id_format(row->id, content.id);
@@ -58,17 +84,19 @@ content_make(const LogRow *row, Jsonb *payload, Jsonb *headers)
 	{
 		content.starts[piece] = out.len;
 		if (piece == PIECE_TOPIC)
-			json_append_string(&out, row->topic, row->topic_length);
+			json_append_string(&out, row->envelope.topic, row->envelope.topic_length);
 		else if (piece == PIECE_ENTITY && row->entity)
 			json_append_string(&out, row->entity, row->entity_length);
 		else if (piece == PIECE_ENTITY)
 			appendStringInfoString(&out, "null");
 		else if (piece == PIECE_DATA)
 			json_append_jsonb(&out, payload);
+		else if (piece == PIECE_TIME)
+			append_time(&out, row->emitted_at);
 		else if (piece == PIECE_HEADERS)
 			append_headers(&out, headers);
 		else
-			appendBinaryStringInfo(&out, row->topic, row->topic_length);
+			envelope_copy(&row->envelope, json_extend(&out, envelope_text_size(&row->envelope)));
 		if (piece <= PIECE_DATA)
 			convert_to_utf8(&out, content.starts[piece]);
 	}

@@ -6,17 +6,19 @@
 #define OUTBOX_CONTENT_H
 
 #include "lib/stringinfo.h"
+#include "utils/jsonb.h"
 
-#include "emit/event_id.h"
-#include "store/log.h"
+#include "event/event.h"
+#include "event/event_id.h"
 
 typedef enum Piece
 {
 	PIECE_TOPIC,
 	PIECE_ENTITY, /* a string, or null */
 	PIECE_DATA,
-	PIECE_HEADERS,	   /* not JSON: a name and a value for each, all ending in NUL */
-	PIECE_PLAIN_TOPIC, /* nor this: as it is stored */
+	PIECE_TIME,		/* without its quotes */
+	PIECE_HEADERS,	/* not JSON: a name and a value for each, all ending in NUL */
+	PIECE_ENVELOPE, /* nor this: the texts of the envelope, as they are stored */
 	NPIECES
 } Piece;
 
@@ -24,14 +26,13 @@ typedef enum Piece
 typedef struct Content
 {
 	int64 sequence;
-	TimestampTz emitted_at;
-	int32 origin;
+	Envelope envelope; /* content_envelope() gives it with its texts */
 	char id[EVENT_ID_LENGTH + 1];
 	int starts[NPIECES + 1]; /* from the start of the struct; the last is its size */
 } Content;
 
 /* headers may be NULL. */
-extern Content *content_make(const LogRow *row, Jsonb *payload, Jsonb *headers);
+extern Content *content_make(const EventRow *row, Jsonb *payload, Jsonb *headers);
 
 static inline const char *
 content_piece(const Content *content, Piece piece)
@@ -43,6 +44,15 @@ static inline int
 content_piece_length(const Content *content, Piece piece)
 {
 	return content->starts[piece + 1] - content->starts[piece];
+}
+
+static inline Envelope
+content_envelope(const Content *content)
+{
+	Envelope envelope = content->envelope;
+
+	envelope.topic = content_piece(content, PIECE_ENVELOPE);
+	return envelope;
 }
 
 static inline int

@@ -12,7 +12,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "clock.h"
+#include "base/clock.h"
 #include "http/reply.h"
 #include "http/sockets.h"
 #include "http/transfer.h"
@@ -28,7 +28,7 @@ struct Http
 	Instant timer_at;
 	dlist_head idle;
 	dlist_head active;
-	dlist_head stillborn; /* could not be started; their handlers are yet to hear */
+	dlist_head failed_setup; /* could not be started; their handlers are yet to hear */
 	bool signals_blocked;
 	sigset_t signals;
 };
@@ -82,7 +82,7 @@ http_create(int max_connections, const char *wait_event, SleepHandler on_sleep)
 	http->timer_at = NEVER;
 	dlist_init(&http->idle);
 	dlist_init(&http->active);
-	dlist_init(&http->stillborn);
+	dlist_init(&http->failed_setup);
 	poller_open(&http->sockets.poller, wait_event);
 	if (!(http->multi = curl_multi_init()))
 	{
@@ -104,8 +104,8 @@ http_destroy(Http *http)
 
 	while (!dlist_is_empty(&http->active))
 		http_cancel(dlist_head_element(Transfer, node, &http->active));
-	while (!dlist_is_empty(&http->stillborn))
-		http_cancel(dlist_head_element(Transfer, node, &http->stillborn));
+	while (!dlist_is_empty(&http->failed_setup))
+		http_cancel(dlist_head_element(Transfer, node, &http->failed_setup));
 	dlist_foreach(iterator, &http->idle)
 		transfer_destroy(dlist_container(Transfer, node, iterator.cur));
 	curl_multi_cleanup(http->multi);
@@ -153,7 +153,7 @@ http_start(Http *http, const Endpoint *endpoint, const Message *message, ReplyHa
 	if (transfer->setup == CURLE_OK)
 		check(curl_multi_add_handle(http->multi, transfer->easy));
 	dlist_delete(&transfer->node);
-	dlist_push_tail(transfer->setup == CURLE_OK ? &http->active : &http->stillborn,
+	dlist_push_tail(transfer->setup == CURLE_OK ? &http->active : &http->failed_setup,
 					&transfer->node);
 	return transfer;
 }
@@ -174,7 +174,7 @@ finish(Transfer *transfer, CURLcode result)
 {
 	Reply reply;
 
-	reply_judge(&transfer->hearing, result, &reply);
+	reply_judge(&transfer->response, result, &reply);
 	http_cancel(transfer);
 	transfer->handler(transfer->argument, &reply);
 }
@@ -186,9 +186,9 @@ finish_ended(Http *http)
 	int left;
 	bool any = false;
 
-	while (!dlist_is_empty(&http->stillborn))
+	while (!dlist_is_empty(&http->failed_setup))
 	{
-		Transfer *transfer = dlist_head_element(Transfer, node, &http->stillborn);
+		Transfer *transfer = dlist_head_element(Transfer, node, &http->failed_setup);
 
 		finish(transfer, transfer->setup);
 		any = true;

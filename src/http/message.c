@@ -6,15 +6,17 @@
 
 #include "common/hashfn.h"
 #include "utils/builtins.h"
-#include "utils/datetime.h"
 #include "utils/timestamp.h"
 
-#include "http/headers.h"
-#include "http/json.h"
+#include "event/headers.h"
+#include "event/json.h"
 #include "http/message.h"
 
 /* Enough digits for any sequence number, so that they sort as strings. */
 #define SEQUENCE_WIDTH 20
+
+/* More than any format puts around the pieces of an event. */
+#define LONGEST_FRAME 320
 
 void
 message_begin(Message *message)
@@ -48,31 +50,6 @@ append_number(StringInfo out, int64 number, int width)
 	json_append(out, digits, length);
 }
 
-/* RFC 3339, in UTC, always with microseconds. */
-static void
-append_time(StringInfo out, TimestampTz time)
-{
-	struct pg_tm parts;
-	fsec_t microseconds;
-	char text[MAXDATELEN];
-	char *end = text;
-
-	if (TIMESTAMP_NOT_FINITE(time) ||
-		timestamp2tm(time, NULL, &parts, &microseconds, NULL, NULL) != 0)
-		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
-				errmsg("emitted_at is out of range"));
-
-	const int fields[] = {parts.tm_year, parts.tm_mon, parts.tm_mday, parts.tm_hour,
-						  parts.tm_min,	 parts.tm_sec, microseconds};
-
-	for (size_t i = 0; i < lengthof(fields); i++)
-	{
-		end = pg_ultostr_zeropad(end, fields[i], "\4\2\2\2\2\2\6"[i]);
-		*end++ = "--T::.Z"[i];
-	}
-	json_append(out, text, (int) (end - text));
-}
-
 static void
 append_standard_members(StringInfo out, const Content *content)
 {
@@ -81,7 +58,7 @@ append_standard_members(StringInfo out, const Content *content)
 	json_append_literal(out, "\",\"type\":");
 	append_piece(out, content, PIECE_TOPIC);
 	json_append_literal(out, ",\"timestamp\":\"");
-	append_time(out, content->emitted_at);
+	append_piece(out, content, PIECE_TIME);
 	json_append_literal(out, "\",\"entity\":");
 	append_piece(out, content, PIECE_ENTITY);
 	json_append_literal(out, ",\"sequence\":");
@@ -95,11 +72,11 @@ append_cloudevent_members(StringInfo out, const Content *content)
 	json_append_literal(out, "{\"specversion\":\"1.0\",\"id\":\"");
 	json_append(out, content->id, EVENT_ID_LENGTH);
 	json_append_literal(out, "\",\"source\":\"/outbox/");
-	append_number(out, (uint32) content->origin, 0);
+	append_number(out, (uint32) content->envelope.origin, 0);
 	json_append_literal(out, "\",\"type\":");
 	append_piece(out, content, PIECE_TOPIC);
 	json_append_literal(out, ",\"time\":\"");
-	append_time(out, content->emitted_at);
+	append_piece(out, content, PIECE_TIME);
 	json_append_literal(out, "\",\"datacontenttype\":\"application/json\"");
 
 	/* The specification allows neither to be null or empty. */
@@ -181,6 +158,10 @@ message_add(Message *message, const Endpoint *endpoint, const Content *content)
 {
 	StringInfo out = &message->body;
 
+	/* If memory runs out, it must do so before half an event is in the body. */
+	enlargeStringInfo(out, content_size(content) + LONGEST_FRAME +
+							   content_piece_length(content, PIECE_ENTITY) +
+							   4 * content_piece_length(content, PIECE_HEADERS));
 	if (endpoint->batched)
 	{
 		appendStringInfoCharMacro(out, message->nevents ? ',' : '[');

@@ -14,8 +14,8 @@
 
 #include "lib/stringinfo.h"
 
+#include "base/input.h"
 #include "http/pem.h"
-#include "input.h"
 
 #define PEM_MAX_BYTES (1024 * 1024)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"

@@ -16,7 +16,7 @@
 #include "utils/memutils.h"
 #include "utils/wait_event.h"
 
-#include "clock.h"
+#include "base/clock.h"
 #include "http/poller.h"
 
 /* In microseconds.  Sleeping and being woken takes about as long. */

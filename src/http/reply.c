@@ -13,39 +13,39 @@
 #define LONGEST_RETRY_AFTER 3600
 
 void
-reply_expect(Hearing *hearing, CURL *easy)
+reply_expect(Response *response, CURL *easy)
 {
-	hearing->easy = easy;
-	hearing->connected = hearing->address_refused = hearing->has_headers = false;
-	hearing->received = hearing->response_length = 0;
-	hearing->error[0] = '\0';
+	response->easy = easy;
+	response->connected = response->address_refused = response->has_headers = false;
+	response->received = response->body_length = 0;
+	response->error[0] = '\0';
 }
 
 size_t
 reply_on_header(char *line, size_t one, size_t length, void *argument)
 {
-	Hearing *hearing = argument;
+	Response *response = argument;
 	long status = 0;
 
 	if (length <= 2 && (line[0] == '\r' || line[0] == '\n'))
 	{
-		curl_easy_getinfo(hearing->easy, CURLINFO_RESPONSE_CODE, &status);
-		hearing->has_headers = hearing->connected && status >= 200;
+		curl_easy_getinfo(response->easy, CURLINFO_RESPONSE_CODE, &status);
+		response->has_headers = response->connected && status >= 200;
 	}
-	hearing->received += length;
-	return hearing->received > MOST_RECEIVED ? 0 : length;
+	response->received += length;
+	return response->received > MOST_RECEIVED ? 0 : length;
 }
 
 size_t
 reply_on_body(char *data, size_t one, size_t length, void *argument)
 {
-	Hearing *hearing = argument;
-	size_t kept = Min(length, (size_t) (RESPONSE_KEPT - hearing->response_length));
+	Response *response = argument;
+	size_t kept = Min(length, (size_t) (RESPONSE_KEPT - response->body_length));
 
-	memcpy(hearing->response + hearing->response_length, data, kept);
-	hearing->response_length += (int) kept;
-	hearing->received += length;
-	return hearing->received > MOST_RECEIVED ? 0 : length;
+	memcpy(response->body + response->body_length, data, kept);
+	response->body_length += (int) kept;
+	response->received += length;
+	return response->received > MOST_RECEIVED ? 0 : length;
 }
 
 /* Makes a peer's bytes into text that any database can store and any terminal can show. */
@@ -69,12 +69,12 @@ sanitize(char *text, int length)
 }
 
 static void
-judge_status(Hearing *hearing, Reply *reply)
+judge_status(Response *response, Reply *reply)
 {
 	long status = 0;
 	curl_off_t seconds = 0;
 
-	curl_easy_getinfo(hearing->easy, CURLINFO_RESPONSE_CODE, &status);
+	curl_easy_getinfo(response->easy, CURLINFO_RESPONSE_CODE, &status);
 	reply->status = (int) status;
 	if (status / 100 == 2)
 	{
@@ -89,37 +89,43 @@ judge_status(Hearing *hearing, Reply *reply)
 	else
 		reply->outcome = OUTCOME_REFUSED;
 	if (status == 429 || status == 503)
-		curl_easy_getinfo(hearing->easy, CURLINFO_RETRY_AFTER, &seconds);
+		curl_easy_getinfo(response->easy, CURLINFO_RETRY_AFTER, &seconds);
 	reply->retry_after = SECONDS(Min(Max(seconds, 0), LONGEST_RETRY_AFTER));
-	snprintf(hearing->error, sizeof(hearing->error), "HTTP status %ld%s", status,
+	snprintf(response->error, sizeof(response->error), "HTTP status %ld%s", status,
 			 status / 100 == 3 ? ": redirects are not followed" : "");
-	reply->error = hearing->error;
-	reply->response = sanitize(hearing->response, hearing->response_length);
+	reply->error = response->error;
+	reply->response = sanitize(response->body, response->body_length);
 }
 
 /* Once the headers of a reply are in, its status stands, whatever becomes of its body. */
 void
-reply_judge(Hearing *hearing, CURLcode result, Reply *reply)
+reply_judge(Response *response, CURLcode result, Reply *reply)
 {
 	*reply = (Reply){0};
-	if (hearing->has_headers)
+	if (response->has_headers)
 	{
-		judge_status(hearing, reply);
+		judge_status(response, reply);
 		return;
 	}
 
-	reply->outcome = hearing->connected ? OUTCOME_UNAVAILABLE : OUTCOME_UNREACHABLE;
+	/* libcurl says the same of a header line that is too long. */
+	if (result == CURLE_OUT_OF_MEMORY && response->received == 0)
+	{
+		reply->outcome = OUTCOME_POSTPONED;
+		return;
+	}
+	reply->outcome = response->connected ? OUTCOME_UNAVAILABLE : OUTCOME_UNREACHABLE;
 
 	/* The address is not named: a tenant who sees the error could look up internal names. */
-	if (hearing->address_refused &&
+	if (response->address_refused &&
 		(result == CURLE_COULDNT_CONNECT || result == CURLE_ABORTED_BY_CALLBACK))
 		reply->error = "the receiver's address is not public, and not in outbox.allowed_networks";
-	else if (hearing->received > MOST_RECEIVED)
+	else if (response->received > MOST_RECEIVED || result == CURLE_OUT_OF_MEMORY)
 		reply->error = "the reply's headers are too large";
 	else if (result == CURLE_OK)
 		reply->error = "the reply ended within its headers";
-	else if (!hearing->connected && hearing->error[0])
-		reply->error = sanitize(hearing->error, (int) strlen(hearing->error));
+	else if (!response->connected && response->error[0])
+		reply->error = sanitize(response->error, (int) strlen(response->error));
 	else
 		/* The details may quote the reply, and the reply may echo a secret. */
 		reply->error = curl_easy_strerror(result);

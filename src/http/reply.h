@@ -12,23 +12,23 @@
 #define RESPONSE_KEPT 512
 
 /* What libcurl's callbacks have heard so far. */
-typedef struct Hearing
+typedef struct Response
 {
 	CURL *easy;
 	bool connected;
 	bool address_refused;
 	bool has_headers; /* all of a final reply's */
 	size_t received;
-	int response_length;
-	char response[RESPONSE_KEPT + 1];
+	int body_length;
+	char body[RESPONSE_KEPT + 1];
 	char error[CURL_ERROR_SIZE];
-} Hearing;
+} Response;
 
-extern void reply_expect(Hearing *hearing, CURL *easy);
-extern size_t reply_on_header(char *line, size_t one, size_t length, void *hearing);
-extern size_t reply_on_body(char *data, size_t one, size_t length, void *hearing);
+extern void reply_expect(Response *response, CURL *easy);
+extern size_t reply_on_header(char *line, size_t one, size_t length, void *response);
+extern size_t reply_on_body(char *data, size_t one, size_t length, void *response);
 
-/* The reply points into hearing. */
-extern void reply_judge(Hearing *hearing, CURLcode result, Reply *reply);
+/* The reply points into response. */
+extern void reply_judge(Response *response, CURLcode result, Reply *reply);
 
 #endif

@@ -11,8 +11,8 @@
 
 #include "common/base64.h"
 
+#include "base/input.h"
 #include "http/signature.h"
-#include "input.h"
 
 #define SECRET_PREFIX "whsec_"
 #define SECRET_MAX_LENGTH 1024

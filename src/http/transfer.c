@@ -10,9 +10,9 @@
 #include "common/hashfn.h"
 #include "utils/memutils.h"
 
+#include "base/settings.h"
 #include "http/address.h"
 #include "http/transfer.h"
-#include "settings.h"
 
 static curl_socket_t
 on_open_socket(void *argument, curlsocktype purpose, struct curl_sockaddr *address)
@@ -21,7 +21,7 @@ on_open_socket(void *argument, curlsocktype purpose, struct curl_sockaddr *addre
 
 	if (transfer->proxied || address_allowed(&address->addr))
 		return sockets_open(transfer->sockets, address);
-	transfer->hearing.address_refused = true;
+	transfer->response.address_refused = true;
 	return CURL_SOCKET_BAD;
 }
 
@@ -31,10 +31,10 @@ on_connected(void *argument, char *remote_ip, char *local_ip, int remote_port, i
 {
 	Transfer *transfer = argument;
 
-	transfer->hearing.connected = transfer->proxied || address_text_allowed(remote_ip);
-	transfer->hearing.address_refused = !transfer->hearing.connected;
-	transfer->hearing.has_headers = false;
-	return transfer->hearing.connected ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
+	transfer->response.connected = transfer->proxied || address_text_allowed(remote_ip);
+	transfer->response.address_refused = !transfer->response.connected;
+	transfer->response.has_headers = false;
+	return transfer->response.connected ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
 }
 
 #define set_option(name, value) \
@@ -50,7 +50,7 @@ static CURLcode
 set_fixed_options(Transfer *transfer)
 {
 	set_option(PRIVATE, transfer);
-	set_option(ERRORBUFFER, transfer->hearing.error);
+	set_option(ERRORBUFFER, transfer->response.error);
 	set_option(NOSIGNAL, 1L);
 	set_option(OPENSOCKETFUNCTION, on_open_socket);
 	set_option(OPENSOCKETDATA, transfer);
@@ -61,9 +61,9 @@ set_fixed_options(Transfer *transfer)
 	set_option(PREREQFUNCTION, on_connected);
 	set_option(PREREQDATA, transfer);
 	set_option(HEADERFUNCTION, reply_on_header);
-	set_option(HEADERDATA, &transfer->hearing);
+	set_option(HEADERDATA, &transfer->response);
 	set_option(WRITEFUNCTION, reply_on_body);
-	set_option(WRITEDATA, &transfer->hearing);
+	set_option(WRITEDATA, &transfer->response);
 	set_option(TCP_KEEPALIVE, 1L);
 
 	/* An encrypted key with no password would crash libcurl 7.88, or prompt for one. */
@@ -192,7 +192,7 @@ transfer_prepare(Transfer *transfer, const Endpoint *endpoint, const Message *me
 {
 	CURLcode result = set_endpoint_options(transfer, endpoint);
 
-	reply_expect(&transfer->hearing, transfer->easy);
+	reply_expect(&transfer->response, transfer->easy);
 	if (result != CURLE_OK)
 		return result;
 	link_headers(transfer, message);

@@ -40,7 +40,7 @@ struct Transfer
 	struct curl_slist few_headers[FEW_HEADERS];
 	struct curl_slist *headers; /* those, or an allocation */
 
-	Hearing hearing;
+	Response response;
 };
 
 extern CURLcode transfer_prepare(Transfer *transfer, const Endpoint *endpoint,

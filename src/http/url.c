@@ -13,10 +13,10 @@
 #include "lib/stringinfo.h"
 #include "utils/guc.h"
 
+#include "base/input.h"
+#include "base/settings.h"
 #include "http/address.h"
 #include "http/url.h"
-#include "input.h"
-#include "settings.h"
 
 #define URL_MAX_BYTES 8192
 #define HOST_MAX_BYTES 255

@@ -7,7 +7,7 @@
 
 #include "access/xlogdefs.h"
 
-#include "clock.h"
+#include "base/clock.h"
 
 typedef struct Fence
 {

@@ -79,21 +79,37 @@ holds_release(Holds *holds, bool (*is_open)(TransactionId xid))
 	}
 }
 
+int64
+holds_count_spans(const Holds *holds)
+{
+	int64 nspans = holds->again.nspans;
+	ListCell *cell;
+
+	foreach(cell, holds->holders)
+		nspans += ((const Holder *) lfirst(cell))->numbers.nspans;
+	return nspans;
+}
+
+void
+holds_add_unread(const Holds *holds, RangeSet *numbers)
+{
+	ListCell *cell;
+
+	rangeset_union(numbers, &holds->again);
+	foreach(cell, holds->holders)
+		rangeset_union(numbers, &((const Holder *) lfirst(cell))->numbers);
+	rangeset_add_span(numbers, holds->read_to + 1, SEQUENCE_END);
+}
+
 static bool
 is_full(const Holds *holds)
 {
 	int64 nentities = 0;
-	int64 nspans = 0;
 	ListCell *cell;
 
 	foreach(cell, holds->holders)
-	{
-		const Holder *holder = lfirst(cell);
-
-		nentities += holder->entities->members;
-		nspans += holder->numbers.nspans;
-	}
-	return nentities > MOST_ENTITIES || nspans > MOST_SPANS;
+		nentities += ((const Holder *) lfirst(cell))->entities->members;
+	return nentities > MOST_ENTITIES || holds_count_spans(holds) > MOST_SPANS;
 }
 
 /* Adds the numbers to read next.  Every row up to horizon that will ever exist, does. */

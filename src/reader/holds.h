@@ -14,7 +14,7 @@
 
 #include "nodes/pg_list.h"
 
-#include "rangeset.h"
+#include "base/rangeset.h"
 
 typedef struct Holds
 {
@@ -31,5 +31,9 @@ extern void holds_release(Holds *holds, bool (*is_open)(TransactionId xid));
 extern void holds_wanted(Holds *holds, int64 horizon, RangeSet *numbers);
 extern bool holds_offer(Holds *holds, int64 sequence, uint64 lane, TransactionId open_xid);
 extern void holds_advance(Holds *holds, const RangeSet *numbers, int64 stopped_at);
+
+/* The numbers that are held, or have not been read at all. */
+extern void holds_add_unread(const Holds *holds, RangeSet *numbers);
+extern int64 holds_count_spans(const Holds *holds);
 
 #endif

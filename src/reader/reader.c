@@ -8,17 +8,15 @@
  */
 #include "compat.h"
 
-#include "access/subtrans.h"
 #include "access/xact.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 
+#include "base/shared.h"
 #include "emit/horizon.h"
 #include "reader/fence.h"
 #include "reader/holds.h"
 #include "reader/reader.h"
-#include "shared.h"
-#include "store/progress.h"
+#include "store/cursor.h"
 #include "store/transaction.h"
 
 #define BATCH_SIZE 2048
@@ -44,8 +42,8 @@
 
 static struct
 {
-	int32 origin;
 	Holds holds;
+	RangeSet unread; /* empty until it is asked for */
 	int64 saved_read_to;
 	Instant scan_at; /* even without news */
 	Instant not_before;
@@ -60,25 +58,23 @@ static struct
 	MemoryContext batch_context;
 	RangeSet numbers;
 	int64 stopped_at;
-	Sighting batch[BATCH_SIZE];
+	ScannedEvent batch[BATCH_SIZE];
 	int count;
 	Fence fence;
 } reader;
 
 void
-reader_load(int32 origin)
+reader_init(MemoryContext context, int64 read_to, const RangeSet *held)
 {
-	RangeSet held = rangeset_empty();
-
-	reader.origin = origin;
+	memset(&reader, 0, sizeof(reader));
 	reader.stalled_since = NEVER;
 	reader.announced = SEQUENCE_END;
-	reader.saved_read_to = progress_load_cursor(origin, &held);
-	reader.batch_context =
-		AllocSetContextCreate(TopMemoryContext, "outbox batch", ALLOCSET_DEFAULT_SIZES);
+	reader.saved_read_to = read_to;
+	reader.unread = rangeset_in(context);
+	reader.batch_context = AllocSetContextCreate(context, "outbox batch", ALLOCSET_DEFAULT_SIZES);
 	holds_init(&reader.holds,
-			   AllocSetContextCreate(TopMemoryContext, "outbox holds", ALLOCSET_DEFAULT_SIZES),
-			   reader.saved_read_to, &held);
+			   AllocSetContextCreate(context, "outbox holds", ALLOCSET_DEFAULT_SIZES), read_to,
+			   held);
 }
 
 bool
@@ -88,21 +84,10 @@ reader_has_unsaved(void)
 		   !rangeset_is_empty(&reader.holds.settled);
 }
 
-/* Is it done with any number that the store has as held? */
-bool
-reader_has_released(void)
-{
-	const RangeSet *settled = &reader.holds.settled;
-
-	return !rangeset_is_empty(settled) && settled->spans[0].lo <= reader.saved_read_to;
-}
-
 void
-reader_save(void)
+reader_save_held(int32 origin)
 {
-	if (reader_has_unsaved())
-		progress_save_cursor(reader.origin, reader.saved_read_to, reader.holds.read_to,
-							 &reader.holds.settled);
+	cursor_save_held(origin, reader.saved_read_to, reader.holds.read_to, &reader.holds.settled);
 }
 
 void
@@ -113,15 +98,23 @@ reader_saved(void)
 }
 
 int64
-reader_saved_position(void)
+reader_position(void)
 {
-	return reader.saved_read_to;
+	return reader.holds.read_to;
 }
 
-static bool
-is_open(TransactionId xid)
+const RangeSet *
+reader_unread(void)
 {
-	return XidInMVCCSnapshot(xid, GetActiveSnapshot());
+	if (rangeset_is_empty(&reader.unread))
+		holds_add_unread(&reader.holds, &reader.unread);
+	return &reader.unread;
+}
+
+int64
+reader_unread_spans(void)
+{
+	return holds_count_spans(&reader.holds);
 }
 
 /* Savepoints are tracked apart, so that one that is rolled back lets its entities go. */
@@ -138,33 +131,31 @@ holder_of(TransactionId xid)
 	{
 		bool crowded = list_length(reader.holds.holders) + seen++ >= MOST_SAVEPOINTS;
 
-		last_holder = crowded ? SubTransGetTopmostTransaction(xid) : xid;
+		last_holder = crowded ? transaction_top(xid) : xid;
 		last_xid = xid;
 	}
 	return TransactionIdIsValid(xid) ? last_holder : xid;
 }
 
 static void
-sight(const LogRow *row)
+add_to_batch(const EventRow *row)
 {
-	const Sighting *previous = reader.count ? &reader.batch[reader.count - 1] : NULL;
-	bool same_topic = previous && previous->topic_length == row->topic_length &&
-					  memcmp(previous->topic, row->topic, row->topic_length) == 0;
+	const Envelope *previous = reader.count ? &reader.batch[reader.count - 1].envelope : NULL;
 
-	reader.batch[reader.count] = (Sighting){
-		.entry = {row->ref, log_lane(row)},
+	reader.batch[reader.count] = (ScannedEvent){
+		.entry = {row->ref, event_lane(row)},
 		.open_xid = holder_of(row->open_xid),
-		.origin = row->origin,
-		.topic_length = row->topic_length,
-		.topic = same_topic ? previous->topic :
-							  memcpy(MemoryContextAlloc(reader.batch_context, row->topic_length),
-									 row->topic, row->topic_length),
+		.envelope = previous && envelope_equals(previous, &row->envelope) ?
+						*previous :
+						envelope_copy(&row->envelope,
+									  MemoryContextAlloc(reader.batch_context,
+														 envelope_text_size(&row->envelope))),
 	};
 	reader.count++;
 }
 
 static void
-scan(void *argument)
+scan_batch(void *argument)
 {
 	Instant now = *(Instant *) argument;
 	int64 highest;
@@ -172,7 +163,7 @@ scan(void *argument)
 
 	MemoryContextReset(reader.batch_context);
 	reader.numbers = rangeset_in(reader.batch_context);
-	holds_release(&reader.holds, is_open);
+	holds_release(&reader.holds, transaction_is_open);
 	holds_wanted(&reader.holds, horizon, &reader.numbers);
 
 	/*
@@ -192,26 +183,26 @@ scan(void *argument)
 	}
 	if (!rangeset_is_empty(&reader.numbers))
 	{
-		Log *log = log_open(LOG_WITH_OPEN);
+		EventScan *scan = scan_open(SCAN_WITH_OPEN);
 		XLogRecPtr commit_lsn = InvalidXLogRecPtr;
 		bool any_committed = false;
-		const LogRow *row;
+		const EventRow *row;
 
 		reader.count = 0;
-		log_seek(log, &reader.numbers);
-		while (reader.count < BATCH_SIZE && (row = log_next(log)))
+		scan_seek(scan, &reader.numbers);
+		while (reader.count < BATCH_SIZE && (row = scan_next(scan)))
 		{
-			sight(row);
+			add_to_batch(row);
 			if (TransactionIdIsValid(row->open_xid))
 				continue;
 
-			XLogRecPtr lsn = log_commit_lsn(log);
+			XLogRecPtr lsn = scan_commit_lsn(scan);
 
 			commit_lsn = Max(commit_lsn, lsn);
 			any_committed = true;
 		}
-		reader.stopped_at = log->position;
-		log_close(log);
+		reader.stopped_at = scan->position;
+		scan_close(scan);
 		if (any_committed)
 			fence_raise(&reader.fence, commit_lsn, now);
 		reader.has_batch = true;
@@ -232,7 +223,7 @@ reader_scan(Instant now)
 		return;
 	if (pg_atomic_exchange_u32(has_news, 0))
 		reader.announced = SEQUENCE_END;
-	if (!transaction_try(scan, &now, "read events"))
+	if (!transaction_try(scan_batch, &now, "read events"))
 		reader.scan_at = reader.not_before = now + RETRY_AFTER_ERROR;
 	else if (!reader.has_batch && reader.holds.holders != NIL)
 		reader.scan_at = Min(reader.scan_at, now + POLL_WHILE_HOLDING);
@@ -266,18 +257,19 @@ reader_route(RouteFunction route, bool awaited, Instant now)
 		return;
 	for (int i = 0; i < reader.count; i++)
 	{
-		const Sighting *sighting = &reader.batch[i];
-		int64 sequence = sighting->entry.event.sequence;
+		const ScannedEvent *scanned = &reader.batch[i];
+		int64 sequence = scanned->entry.event.sequence;
 
 		if (routings >= MOST_ROUTINGS)
 		{
 			reader.stopped_at = sequence;
 			break;
 		}
-		if (holds_offer(&reader.holds, sequence, sighting->entry.lane, sighting->open_xid))
-			routings += route(sighting, now);
+		if (holds_offer(&reader.holds, sequence, scanned->entry.lane, scanned->open_xid))
+			routings += route(scanned, now);
 	}
 	holds_advance(&reader.holds, &reader.numbers, reader.stopped_at);
+	reader.unread.nspans = 0;
 	reader.has_batch = false;
 
 	if (reader.stopped_at != SEQUENCE_END || had_more)

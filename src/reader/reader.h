@@ -6,27 +6,31 @@
 #ifndef OUTBOX_READER_H
 #define OUTBOX_READER_H
 
+#include "base/rangeset.h"
 #include "scheduler/types.h"
 
-typedef struct Sighting
+typedef struct ScannedEvent
 {
 	Entry entry;
 	TransactionId open_xid;
-	int32 origin;
-	int topic_length;
-	const char *topic;
-} Sighting;
+	Envelope envelope;
+} ScannedEvent;
 
-typedef int (*RouteFunction)(const Sighting *sighting, Instant now);
+typedef int (*RouteFunction)(const ScannedEvent *scanned, Instant now);
 
-/* In a transaction. */
-extern void reader_load(int32 origin);
-extern void reader_save(void);
-
+extern void reader_init(MemoryContext context, int64 read_to, const RangeSet *held);
+extern void reader_save_held(int32 origin);
 extern void reader_saved(void);
 extern bool reader_has_unsaved(void);
-extern bool reader_has_released(void);
-extern int64 reader_saved_position(void);
+
+/* Every number up to this one has been routed, or is held. */
+extern int64 reader_position(void);
+
+/* The numbers that have yet to be routed.  During reader_route(), as they were before it. */
+extern const RangeSet *reader_unread(void);
+
+/* About how many spans that set has, without the cost of making it. */
+extern int64 reader_unread_spans(void);
 
 /*
  * Between the two, the caller learns of any new subscriber.  route returns how

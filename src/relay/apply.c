@@ -1,229 +1,312 @@
 /*
  * apply.c
- *		Watches outbox.change, and applies each change: to the tables, and once
- *		that has committed, to memory.
+ *		Says what each kind of change means to the relay.
  *
- * The reader must not route an event without knowing of a subscriber that
- * committed before it, and a wake-up at commit comes too late for that.  So a
- * transaction bumps a counter as soon as it adds a change.  We then find it with
- * a dirty snapshot, and until it ends, ask after it before every routing.
+ * A change is applied to the tables, on an empty journal and together with the deletion of its
+ * row.  Once that has committed it is applied to memory.  One that is large takes several steps,
+ * each of which can be repeated.
  */
 #include "compat.h"
 
-#include "storage/procarray.h"
-#include "utils/fmgrprotos.h"
-#include "utils/inval.h"
-#include "utils/memutils.h"
-
+#include "reader/reader.h"
 #include "relay/apply.h"
+#include "relay/catch_up.h"
+#include "relay/changes_queue.h"
 #include "relay/checkpoint.h"
-#include "relay/housekeeping.h"
-#include "relay/lending.h"
-#include "relay/loader.h"
+#include "relay/load.h"
 #include "relay/roster.h"
-#include "shared.h"
-#include "store/changes.h"
-#include "store/selections.h"
+#include "relay/sweep.h"
+#include "store/origins.h"
+#include "store/repairs.h"
 #include "store/transaction.h"
 
-static bool has_looked;
-static uint32 seen_counter;
-static List *open_xids;
-static bool pending; /* there may be committed changes */
-static Instant retry_at;
-static RangeSet deferred; /* ids of changes that wait for a loan to come back */
-static Oid subscriber_table;
-static Oid subscriber_file;
+#define CHANGES_AT_ONCE 128
+#define STEP_TIME MILLISECONDS(2)
+#define REST_PER_WORK 7
 
-/* A TRUNCATE with the triggers disabled adds no change, but is heard of this way. */
-static void
-relation_changed(Datum unused, Oid relation)
-{
-	if (relation == subscriber_table || !OidIsValid(relation))
-		has_looked = false;
-}
+/* Erasures are applied together while they touch no more blocks than this. */
+#define MOST_BLOCKS 8
+
+static Instant rested_at;
+static bool failing;
 
 void
 apply_init(void)
 {
-	CacheRegisterRelcacheCallback(relation_changed, 0);
-	deferred = rangeset_in(TopMemoryContext);
+	rested_at = 0;
+	failing = false;
+}
+
+static void
+commit(const Change *change, bool is_done)
+{
+	if (is_done)
+		changes_delete(&change->id, 1);
+	transaction_end();
+}
+
+/* The numbers that will reach the subscriber by way of routing, in order behind open transactions.
+ */
+static RangeSet
+still_to_route(const Position *position, const RangeSet *numbers)
+{
+	RangeSet later = rangeset_empty();
+
+	if (position->trails && !rangeset_is_empty(&position->unrouted))
+	{
+		rangeset_add_span(&later, position->unrouted.spans[0].lo, SEQUENCE_END);
+		rangeset_subtract(&later, &position->scope);
+		rangeset_union(&later, &position->unrouted);
+	}
+	rangeset_union(&later, reader_unread());
+	return rangeset_intersection(numbers, &later);
+}
+
+/* The position as it is once the subscriber has these numbers to go through, or has them no longer.
+ */
+static Position
+change_position(const Position *old, const RangeSet *numbers,
+				void (*change)(RangeSet *, const RangeSet *))
+{
+	Position position = {rangeset_empty(), old->trails, rangeset_empty()};
+
+	rangeset_assign(&position.scope, &old->scope);
+	rangeset_assign(&position.unrouted, &old->unrouted);
+	change(&position.scope, numbers);
+	if (position.trails)
+		change(&position.unrouted, numbers);
+	return position;
+}
+
+static void
+adopt_position(Subscriber *subscriber, const Position *position)
+{
+	rangeset_assign(&subscriber->subscription.position.scope, &position->scope);
+	rangeset_assign(&subscriber->subscription.position.unrouted, &position->unrouted);
 }
 
 static bool
-any_has_ended(void)
+add(Subscriber *subscriber, const Change *change, RangeSet *numbers)
+{
+	RangeSet later = still_to_route(&subscriber->subscription.position, numbers);
+	Position position = change_position(&subscriber->subscription.position, &later, rangeset_union);
+
+	rangeset_subtract(numbers, &later);
+	if (!rangeset_is_empty(numbers))
+		repairs_add_chunk(change->subscriber, feed_reserve_chunk(subscriber->feed), numbers);
+	if (!rangeset_is_empty(&later))
+		repairs_set_position(change->subscriber, &position);
+	commit(change, true);
+	adopt_position(subscriber, &position);
+	return true;
+}
+
+/* The user has added the dead letter. */
+static bool
+skip(Subscriber *subscriber, const Change *change, const RangeSet *numbers, Instant now)
+{
+	RangeSet later = still_to_route(&subscriber->subscription.position, numbers);
+	Position position =
+		change_position(&subscriber->subscription.position, &later, rangeset_subtract);
+	List *touched = NIL;
+	bool is_done = repairs_drop(&change->subscriber, numbers, now, &touched);
+
+	if (!rangeset_is_empty(&later))
+		repairs_set_position(change->subscriber, &position);
+	commit(change, is_done);
+	adopt_position(subscriber, &position);
+	subscriber->subscription.may_have_dead = true;
+	feed_drop(subscriber->feed, numbers, now);
+	return is_done;
+}
+
+static bool
+retry(Subscriber *subscriber, const Change *change, const RangeSet *numbers, Instant now)
+{
+	bool is_done = repairs_retry(change->subscriber, numbers, now);
+
+	commit(change, is_done);
+	if (!is_done)
+		return false;
+	if (change->kind == CHANGE_RESUME)
+		subscriber->feed->disabled = false;
+	feed_retry_now(subscriber->feed, numbers, now);
+	return true;
+}
+
+static bool
+remove_subscriber(const Change *change)
+{
+	transaction_need();
+	if (repairs_has_events(change->subscriber))
+	{
+		RangeSet all = rangeset_span(0, SEQUENCE_END);
+
+		sweep_again(&all);
+		checkpoint_save();
+		transaction_need();
+	}
+
+	bool is_done = repairs_remove(change->subscriber);
+
+	commit(change, is_done);
+	return is_done;
+}
+
+/* Loading the subscriber is all that these take. */
+static bool
+needs_only_loading(const Change *change)
+{
+	return (change->kind == CHANGE_JOIN || change->kind == CHANGE_RELOAD) &&
+		   roster_find(change->subscriber);
+}
+
+/* Returns whether it is done. */
+static bool
+apply_one(const Change *change, Instant now)
+{
+	Subscriber *subscriber = roster_find(change->subscriber);
+
+	if (!subscriber)
+		return remove_subscriber(change);
+
+	RangeSet numbers = changes_numbers(change->id);
+
+	/* Once its dead letter is discarded, nothing else says that the event has left the backlog. */
+	if (change->kind == CHANGE_SKIP)
+		sweep_again(&numbers);
+	checkpoint_save();
+	transaction_need();
+	if (change->kind == CHANGE_ADD)
+		return add(subscriber, change, &numbers);
+	if (change->kind == CHANGE_SKIP)
+		return skip(subscriber, change, &numbers, now);
+	return retry(subscriber, change, &numbers, now);
+}
+
+static bool
+is_among(const List *ids, int64 id)
 {
 	ListCell *cell;
 
-	foreach(cell, open_xids)
-		if (!TransactionIdIsInProgress((TransactionId) lfirst_int(cell)))
+	foreach(cell, ids)
+		if (*(int64 *) lfirst(cell) == id)
 			return true;
 	return false;
 }
 
 static void
-watch(uint32 counter)
+apply_to_subscribers(const Change **changes, int count)
 {
-	const Catalog *catalog = transaction_need();
+	int64 ids[CHANGES_AT_ONCE];
+	int next = 0;
 
-	if (has_looked && counter == seen_counter && !any_has_ended())
-		return;
+	for (int i = 0; i < count; i++)
+		ids[i] = changes[i]->subscriber;
 
-	List *xids = changes_open_xids(catalog);
-	Oid file = DatumGetObjectId(DirectFunctionCall1(pg_relation_filenode, catalog->subscriber));
+	List *restored = roster_load(ids, count);
+	Instant deadline = clock_now() + STEP_TIME;
 
-	subscriber_table = catalog->subscriber;
-	if (file != subscriber_file)
-		roster_load(NULL, 0);
-	subscriber_file = file;
-
-	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-
-	list_free(open_xids);
-	open_xids = list_copy(xids);
-	MemoryContextSwitchTo(caller);
-	seen_counter = counter;
-	has_looked = pending = true;
-}
-
-static void
-apply_to_tables(int32 origin, const Change *change, Instant now)
-{
-	Subscriber *subscriber = change->for_all ? NULL : roster_find(change->subscriber);
-
-	if (change->kind == CHANGE_DROP)
-		changes_store_drop(origin, change, now);
-	else if (!subscriber && !change->for_all)
-		changes_store_removal(change->subscriber);
-	else if (subscriber && (change->kind == CHANGE_JOIN || change->kind == CHANGE_ADD))
-		changes_store_owed(origin, change, feed_reserve_chunk(subscriber->feed));
-	else if (subscriber && (change->kind == CHANGE_RETRY || change->kind == CHANGE_RESUME))
-		changes_store_retry(change, now);
-}
-
-static void
-apply_to_subscriber(Subscriber *subscriber, const Change *change, Instant now)
-{
-	RangeSet *scope = &subscriber->subscription.scope;
-
-	if (change->kind == CHANGE_ADD)
-		rangeset_union(scope, &change->numbers);
-	if (change->kind == CHANGE_DROP && !change->for_all)
-		rangeset_subtract(scope, &change->numbers);
-	if (change->kind == CHANGE_DROP)
-		feed_drop(subscriber->feed, &change->numbers, now);
-	if (change->kind == CHANGE_RESUME)
-		subscriber->feed->disabled = false;
-	if (change->kind == CHANGE_RESUME || change->kind == CHANGE_RETRY)
-		feed_retry_now(subscriber->feed, &change->numbers, now);
-}
-
-static void
-apply_to_memory(const Change *change, Instant now)
-{
-	List *subscribers =
-		change->for_all ? roster_list() : list_make1(roster_find(change->subscriber));
-	ListCell *cell;
-
-	foreach(cell, subscribers)
-		if (lfirst(cell))
-			apply_to_subscriber(lfirst(cell), change, now);
-	list_free(subscribers);
-}
-
-/* The changes whose subscribers are not with an assistant.  The others wait until they are back. */
-static List *
-choose_ready(const List *changes)
-{
-	List *ready = NIL;
-	ListCell *cell;
-
-	foreach(cell, changes)
+	while (next < count && clock_now() < deadline)
 	{
-		Change *change = lfirst(cell);
+		bool is_ours = !is_among(restored, changes[next]->subscriber);
+		int run = 0;
 
-		if (lending_recall(change->for_all ? NULL : &change->subscriber))
-			rangeset_add(&deferred, change->id);
-		else
-			ready = lappend(ready, change);
+		for (; next + run < count && needs_only_loading(changes[next + run]); run++)
+			ids[run] = changes[next + run]->id;
+		if (run > 0)
+		{
+			changes_delete(ids, run);
+			transaction_end();
+		}
+
+		/* A change to a restored subscriber stays in the table, for outbox_activate. */
+		else if (is_ours && !apply_one(changes[next], clock_now()))
+			continue;
+
+		for (int i = 0; i < Max(run, 1); i++, next++)
+			changes_queue_pop(false, is_ours);
 	}
-	return ready;
 }
 
+/* Erased events are never sent in any case, so this only tidies up, and comes after all else. */
 static void
-apply(int32 origin, const List *changes, Instant now)
+apply_to_all(const Change **changes, int count)
 {
-	int64 ids[CHANGES_AT_ONCE] = {0};
-	int nids = 0;
+	RangeSet erased = rangeset_empty();
+	RangeSet blocks = rangeset_empty();
+	int64 ids[CHANGES_AT_ONCE];
+	int taken = 0;
+	List *touched = NIL;
 	ListCell *cell;
 
-	/* New options apply at once, even where the rest has to wait. */
-	foreach(cell, changes)
-		if (!((Change *) lfirst(cell))->for_all)
-			ids[nids++] = ((Change *) lfirst(cell))->subscriber;
-	roster_load(ids, nids);
+	for (; taken < count && rangeset_size(&blocks) < MOST_BLOCKS * BLOCK_NUMBERS; taken++)
+	{
+		RangeSet numbers = changes_numbers(changes[taken]->id);
 
-	List *ready = choose_ready(changes);
-
+		ids[taken] = changes[taken]->id;
+		sweep_again(&numbers);
+		if (changes[taken]->kind == CHANGE_ERASE)
+			rangeset_union(&erased, &numbers);
+		blocks = rangeset_in_blocks(&erased, BLOCK_NUMBERS);
+	}
 	checkpoint_save();
 	transaction_need();
-	selections_note_options(origin, ids, nids);
-	foreach(cell, ready)
-		apply_to_tables(origin, lfirst(cell), now);
-	changes_delete(origin, ready);
+
+	/* outbox_activate may have adopted events. */
+	origins_load();
+
+	Instant now = clock_now();
+	bool is_done = rangeset_is_empty(&erased) || repairs_drop(NULL, &erased, now, &touched);
+
+	if (is_done)
+		changes_delete(ids, taken);
 	transaction_end();
 
-	foreach(cell, ready)
-		apply_to_memory(lfirst(cell), now);
-	loader_forget_all();
-	housekeeping_notice_progress(true);
+	uint64 batch = catch_up_new_batch();
+
+	foreach(cell, touched)
+	{
+		Subscriber *subscriber = roster_find(*(int64 *) lfirst(cell));
+
+		if (!subscriber || subscriber->last_batch == batch)
+			continue;
+		subscriber->last_batch = batch;
+		feed_drop(subscriber->feed, &erased, now);
+	}
+	for (int i = 0; is_done && i < taken; i++)
+		changes_queue_pop(true, true);
 }
 
 static void
-apply_some(Instant now)
+step(void *unused)
 {
-	transaction_end();
+	const Change *changes[CHANGES_AT_ONCE];
+	int count = changes_queue_peek(false, changes, CHANGES_AT_ONCE);
 
-	int32 origin = transaction_need()->origin;
-	List *changes = changes_load(origin, &deferred);
+	if (count > 0)
+		apply_to_subscribers(changes, count);
 
-	if (changes != NIL)
-		apply(origin, changes, now);
-	pending = list_length(changes) == CHANGES_AT_ONCE;
+	if (changes_queue_peek(false, changes, 1) == 0 &&
+		(count = changes_queue_peek(true, changes, CHANGES_AT_ONCE)) > 0)
+		apply_to_all(changes, count);
 }
 
-static void
-step(void *now)
+bool
+apply_tend(Instant now)
 {
-	watch(pg_atomic_read_u32(&shared_my_database()->changes));
-	if (pending)
-		apply_some(*(Instant *) now);
-	transaction_end();
-}
+	if (now < apply_next_wake())
+		return !failing;
 
-Applied
-apply_changes(Instant now)
-{
-	pg_memory_barrier();
-	if (has_looked && !pending && open_xids == NIL && retry_at == 0 &&
-		pg_atomic_read_u32(&shared_my_database()->changes) == seen_counter)
-		return APPLIED_ALL;
-	if (now < retry_at)
-		return APPLY_FAILED;
+	Instant start = clock_now();
 
-	retry_at = transaction_try(step, &now, "apply a change") ? 0 : now + RETRY_AFTER_ERROR;
-	return retry_at ? APPLY_FAILED : pending ? APPLIED_SOME : APPLIED_ALL;
-}
-
-void
-apply_deferred_changes(void)
-{
-	pending |= !rangeset_is_empty(&deferred);
-	rangeset_clear(&deferred);
+	failing = !transaction_try(step, NULL, "apply a change");
+	rested_at = failing ? clock_now() + RETRY_AFTER_ERROR : load_rest_after(start, REST_PER_WORK);
+	return !failing;
 }
 
 Instant
 apply_next_wake(void)
 {
-	return retry_at || pending ? retry_at : NEVER;
+	return changes_queue_length() > 0 ? rested_at : NEVER;
 }

@@ -5,18 +5,12 @@
 #ifndef OUTBOX_APPLY_H
 #define OUTBOX_APPLY_H
 
-#include "clock.h"
-
-typedef enum Applied
-{
-	APPLIED_ALL,  /* all that had committed before the call */
-	APPLIED_SOME, /* call again at once */
-	APPLY_FAILED,
-} Applied;
+#include "base/clock.h"
 
 extern void apply_init(void);
-extern Applied apply_changes(Instant now);
-extern void apply_deferred_changes(void);
+
+/* Applies a few milliseconds' worth.  Returns false while that fails. */
+extern bool apply_tend(Instant now);
 extern Instant apply_next_wake(void);
 
 #endif

@@ -8,75 +8,97 @@
  */
 #include "compat.h"
 
-#include "access/xlog.h"
-
 #include "reader/reader.h"
+#include "relay/catch_up.h"
 #include "relay/checkpoint.h"
 #include "relay/housekeeping.h"
-#include "relay/lending.h"
+#include "relay/sweep.h"
 #include "scheduler/journal.h"
+#include "store/cursor.h"
 #include "store/progress.h"
 #include "store/transaction.h"
 
-#define SAVE_AFTER MILLISECONDS(100)
-#define FLUSH_AFTER MILLISECONDS(250)
+/* A save for thousands of subscribers is dear, so saves are spaced to take a tenth of the time. */
+#define SHORTEST_INTERVAL MILLISECONDS(100)
+#define LONGEST_INTERVAL MILLISECONDS(350)
+#define INTERVAL_PER_WORK 10
+#define FLUSH_AFTER MILLISECONDS(150)
 
 /* When something waits for a save, it comes this soon, or as soon as it does not hog the thread. */
 #define HURRIED_SAVE_AFTER MILLISECONDS(2)
 
-static Instant unsaved_since = NEVER;
-static Instant save_at = NEVER;
-static Instant rested_at;
-static bool failing;
+static struct
+{
+	Instant unsaved_since;
+	Instant save_at;
+	Instant saved_at;
+	int64 last_duration;
+	bool failing;
+	uint64 saved_position;
+	uint64 flush_position; /* this must be on disk at flush_at */
+	Instant flush_at;
+} checkpoint;
 
-static XLogRecPtr saved_lsn;
-static XLogRecPtr flush_lsn;
-static Instant flush_at = NEVER;
+void
+checkpoint_init(void)
+{
+	memset(&checkpoint, 0, sizeof(checkpoint));
+	checkpoint.unsaved_since = checkpoint.save_at = checkpoint.flush_at = NEVER;
+}
+
+static bool
+has_progress(void)
+{
+	return !dlist_is_empty(&scheduler.changed) || reader_has_unsaved() || catch_up_has_unsaved();
+}
 
 static bool
 has_unsaved(void)
 {
-	return !dlist_is_empty(&scheduler.changed) || reader_has_unsaved();
+	return has_progress() || sweep_has_unsaved();
 }
 
-static bool
-releases_parked_events(void)
+static void
+write_all(Instant now)
 {
-	dlist_iter iterator;
+	int32 origin = transaction_need()->origin;
 
-	dlist_foreach(iterator, &scheduler.changed)
-		if (dlist_container(Feed, journal.node, iterator.cur)->journal.unparked != NIL)
-			return true;
-	return false;
+	if (has_progress())
+	{
+		catch_up_journal_positions();
+		sweep_note_journals();
+		housekeeping_notice_progress();
+	}
+	if (reader_has_unsaved() || sweep_has_unsaved())
+	{
+		cursor_save(origin, reader_position(), sweep_unswept());
+		reader_save_held(origin);
+	}
+	progress_save_journals(now);
+	transaction_end();
+
+	checkpoint.saved_position = progress_last_commit();
+	if (checkpoint.flush_at == NEVER)
+	{
+		checkpoint.flush_position = checkpoint.saved_position;
+		checkpoint.flush_at = now + FLUSH_AFTER;
+	}
+	checkpoint.saved_at = clock_now();
+	checkpoint.last_duration = checkpoint.saved_at - now;
 }
 
 void
 checkpoint_save(void)
 {
-	Instant start = clock_now();
-
 	transaction_end();
 	if (has_unsaved())
-	{
-		transaction_need();
-		reader_save();
-		progress_save_journals(start);
-		transaction_end();
-
-		saved_lsn = XactLastCommitEnd;
-		if (flush_at == NEVER)
-		{
-			flush_lsn = saved_lsn;
-			flush_at = start + FLUSH_AFTER;
-		}
-		housekeeping_notice_progress(reader_has_released() || releases_parked_events());
-		lending_notice_save();
-	}
+		write_all(clock_now());
 	reader_saved();
 	journal_saved();
-	unsaved_since = save_at = NEVER;
-	rested_at = clock_now() + 3 * (clock_now() - start);
-	failing = false;
+	catch_up_saved();
+	sweep_saved();
+	checkpoint.unsaved_since = checkpoint.save_at = NEVER;
+	checkpoint.failing = false;
 }
 
 static void
@@ -88,61 +110,66 @@ save(void *unused)
 static void
 flush(Instant now)
 {
-	if (XLogNeedsFlush(flush_lsn))
-		XLogFlush(saved_lsn);
-	flush_lsn = saved_lsn;
-	flush_at = XLogNeedsFlush(saved_lsn) ? now + FLUSH_AFTER - SAVE_AFTER : NEVER;
+	if (!progress_is_flushed(checkpoint.flush_position))
+		progress_flush(checkpoint.saved_position);
+	checkpoint.flush_position = checkpoint.saved_position;
+	checkpoint.flush_at =
+		progress_is_flushed(checkpoint.saved_position) ? NEVER : now + FLUSH_AFTER;
+}
+
+static Instant
+choose_save_time(Instant now, bool urgent)
+{
+	int64 interval =
+		Min(Max(INTERVAL_PER_WORK * checkpoint.last_duration, SHORTEST_INTERVAL), LONGEST_INTERVAL);
+	Instant hurried = Max(checkpoint.unsaved_since + HURRIED_SAVE_AFTER,
+						  checkpoint.saved_at + 3 * checkpoint.last_duration);
+
+	if (scheduler.needs_saving)
+		return now;
+	return Min(checkpoint.unsaved_since + interval, urgent ? hurried : NEVER);
 }
 
 bool
 checkpoint_tend(Instant now, bool urgent)
 {
-	if (now >= flush_at)
+	if (now >= checkpoint.flush_at)
 		flush(now);
 	if (!has_unsaved() && !scheduler.needs_saving)
 	{
-		unsaved_since = save_at = NEVER;
-		failing = false;
+		checkpoint.unsaved_since = checkpoint.save_at = NEVER;
+		checkpoint.failing = false;
 		return false;
 	}
 
-	unsaved_since = Min(unsaved_since, now);
-	if (!failing)
-	{
-		save_at = Min(save_at, unsaved_since + SAVE_AFTER);
-		if (urgent)
-			save_at = Min(save_at, Max(unsaved_since + HURRIED_SAVE_AFTER, rested_at));
-		if (scheduler.needs_saving)
-			save_at = now;
-	}
-	if (now < save_at)
+	checkpoint.unsaved_since = Min(checkpoint.unsaved_since, now);
+	if (!checkpoint.failing)
+		checkpoint.save_at = Min(checkpoint.save_at, choose_save_time(now, urgent));
+	if (now < checkpoint.save_at)
 		return false;
 	if (transaction_try(save, NULL, "store its progress"))
 		return true;
-	failing = true;
-	save_at = clock_now() + RETRY_AFTER_ERROR;
+	checkpoint.failing = true;
+	checkpoint.save_at = clock_now() + RETRY_AFTER_ERROR;
 	return false;
 }
 
-/* Before exiting. */
 void
 checkpoint_finish(void)
 {
-	failing = !transaction_try(save, NULL, "store its progress");
-	if (!XLogRecPtrIsInvalid(saved_lsn))
-		XLogFlush(saved_lsn);
+	checkpoint.failing = !transaction_try(save, NULL, "store its progress");
+	if (checkpoint.saved_position != 0)
+		progress_flush(checkpoint.saved_position);
 }
 
-/* NEVER once all is stored and on disk. */
 Instant
 checkpoint_next_wake(void)
 {
-	return Min(save_at, flush_at);
+	return Min(checkpoint.save_at, checkpoint.flush_at);
 }
 
-/* Then nothing may be read or sent: repeats and the journals would pile up. */
 bool
 checkpoint_is_failing(void)
 {
-	return failing;
+	return checkpoint.failing;
 }

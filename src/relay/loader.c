@@ -9,8 +9,7 @@
 
 #include "utils/memutils.h"
 
-#include "clock.h"
-#include "reader/filter.h"
+#include "base/clock.h"
 #include "relay/loader.h"
 #include "store/transaction.h"
 
@@ -37,9 +36,10 @@ loader_has(int64 sequence)
 void
 loader_forget_all(void)
 {
+	if (!cache_context || MemoryContextIsEmpty(cache_context))
+		return;
 	memset(cache, 0, sizeof(cache));
-	if (cache_context)
-		MemoryContextReset(cache_context);
+	MemoryContextReset(cache_context);
 }
 
 /* Frees the last content, if it was not cached. */
@@ -64,9 +64,9 @@ enter_scratch(void)
 }
 
 static const Content *
-render(Log *log, Jsonb *payload)
+render(EventScan *scan, Jsonb *payload)
 {
-	const Content *content = content_make(&log->row, payload, log_headers(log));
+	const Content *content = content_make(&scan->row, payload, scan_headers(scan));
 	Content **slot = slot_of(content->sequence);
 
 	if (content_size(content) > LARGEST_CACHED)
@@ -79,68 +79,61 @@ render(Log *log, Jsonb *payload)
 	return *slot = memcpy(copy, content, content_size(content));
 }
 
-static Log *
+static EventScan *
 fetch(const EventRef *event)
 {
-	Log *log = transaction_log();
+	EventScan *scan = transaction_scan();
 
-	return log_fetch(log, event) ? log : NULL;
-}
-
-bool
-loader_passes_filter(Subscriber *subscriber, const EventRef *event)
-{
-	Log *log = fetch(event);
-	MemoryContext caller = enter_scratch();
-	bool passes = log && filter_run(subscriber->subscription.filter, log_payload(log),
-									&subscriber->filter_rested_at);
-
-	MemoryContextSwitchTo(caller);
-	return passes;
+	return scan_fetch(scan, event) ? scan : NULL;
 }
 
 static Loaded
-read_event(Subscriber *subscriber, const EventRef *event, size_t room, const Content **content)
+read_event(Subscriber *subscriber, const EventRef *event, size_t room, Loading *loading)
 {
-	JsonPath *filter = subscriber->subscription.filter;
+	JsonPath *filter = subscriber->subscription.options.filter;
 
-	if (filter && subscriber->filter_rested_at > clock_now())
+	if (filter && !filter_budget_allows(&subscriber->filter_use, clock_now()))
 		return LOADED_NOT_NOW;
 
-	Log *log = fetch(event);
+	EventScan *scan = fetch(event);
 
-	if (!log)
+	if (!scan)
 		return LOADED_UNWANTED;
-	if (log_payload_size(log) > room)
-		return LOADED_NOT_NOW;
+	if ((loading->size = scan_payload_size(scan)) > room)
+		return LOADED_TOO_LARGE;
 
 	MemoryContext caller = enter_scratch();
-	Jsonb *payload = log_payload(log);
-	bool wanted = !filter || filter_run(filter, payload, &subscriber->filter_rested_at);
+	Jsonb *payload = scan_payload(scan);
+	bool wanted =
+		!filter || filter_budget_run(&subscriber->filter_use, filter, payload, &loading->failure);
 
-	if (wanted)
-		*content = loader_has(event->sequence) ? *slot_of(event->sequence) : render(log, payload);
+	if (wanted && !loading->failure)
+		loading->content =
+			loader_has(event->sequence) ? *slot_of(event->sequence) : render(scan, payload);
+
+	/* A large payload need not be in memory together with the body that is made next. */
+	if (loading->size > BLCKSZ)
+		pfree(payload);
 	MemoryContextSwitchTo(caller);
-	return wanted ? LOADED : LOADED_UNWANTED;
+	return loading->failure ? LOADED_FILTER_FAILED : wanted ? LOADED : LOADED_UNWANTED;
 }
 
 /* Topics and filter are applied again, since new options apply to pending events too. */
-Loaded
-loader_load(Subscriber *subscriber, const EventRef *event, size_t room, const Content **content)
+void
+loader_load(Subscriber *subscriber, const EventRef *event, size_t room, Loading *loading)
 {
-	Loaded result = LOADED;
-
-	if (loader_has(event->sequence) && !subscriber->subscription.filter)
-		*content = *slot_of(event->sequence);
+	*loading = (Loading){LOADED};
+	if (loader_has(event->sequence) && !subscriber->subscription.options.filter)
+		loading->content = *slot_of(event->sequence);
 	else
-		result = read_event(subscriber, event, room, content);
+		loading->result = read_event(subscriber, event, room, loading);
+	if (loading->result != LOADED)
+		return;
 
-	if (result == LOADED &&
-		!subscription_has_topic(&subscriber->subscription,
-								content_piece(*content, PIECE_PLAIN_TOPIC),
-								content_piece_length(*content, PIECE_PLAIN_TOPIC)))
-		return LOADED_UNWANTED;
-	return result;
+	Envelope envelope = content_envelope(loading->content);
+
+	if (!interest_matches(&subscriber->subscription.options.interest, &envelope))
+		loading->result = LOADED_UNWANTED;
 }
 
 /* Caches the small events that are likely to follow the request. */
@@ -152,16 +145,16 @@ loader_read_ahead(const Request *request)
 
 	for (int i = 0; i < count; i++)
 	{
-		Log *log = loader_has(events[i].sequence) ? NULL : fetch(&events[i]);
+		EventScan *scan = loader_has(events[i].sequence) ? NULL : fetch(&events[i]);
 
-		if (!log)
+		if (!scan)
 			continue;
-		if (log_payload_size(log) > LARGEST_CACHED)
+		if (scan_payload_size(scan) > LARGEST_CACHED)
 			break;
 
 		MemoryContext caller = enter_scratch();
 
-		render(log, log_payload(log));
+		render(scan, scan_payload(scan));
 		MemoryContextSwitchTo(caller);
 	}
 }

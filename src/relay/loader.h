@@ -6,19 +6,29 @@
 #define OUTBOX_LOADER_H
 
 #include "http/content.h"
-#include "relay/roster.h"
+#include "relay/subscriber.h"
 
 typedef enum Loaded
 {
+	LOADED_NOT_NOW, /* the filter is resting */
 	LOADED,
 	LOADED_UNWANTED, /* erased, or no longer matching */
-	LOADED_NOT_NOW,	 /* larger than room, or the filter is resting */
+	LOADED_TOO_LARGE,
+	LOADED_FILTER_FAILED,
 } Loaded;
 
-/* These raise errors.  *content lasts until the next call. */
-extern Loaded loader_load(Subscriber *subscriber, const EventRef *event, size_t room,
-						  const Content **content);
-extern bool loader_passes_filter(Subscriber *subscriber, const EventRef *event);
+/* What it points to lasts until the next call, or loader_release(). */
+typedef struct Loading
+{
+	Loaded result;
+	const Content *content; /* if LOADED */
+	size_t size;			/* if LOADED_TOO_LARGE */
+	const char *failure;	/* if LOADED_FILTER_FAILED */
+} Loading;
+
+/* These two raise errors. */
+extern void loader_load(Subscriber *subscriber, const EventRef *event, size_t room,
+						Loading *loading);
 extern void loader_read_ahead(const Request *request);
 
 extern bool loader_has(int64 sequence);

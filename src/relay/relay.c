@@ -1,248 +1,81 @@
 /*
  * relay.c
- *		The relay's main loop: read, apply changes, route, send, store, wait.
- *
- * An assistant runs the same loop, but only sends and stores.
+ *		Puts the parts of a pass in their order.  The worker's main loop and the simulation
+ *		both call this, then delivery_take_turns() and checkpoint_tend().
  */
 #include "compat.h"
 
-#include "miscadmin.h"
-#include "pgstat.h"
-#include "postmaster/interrupt.h"
-#include "storage/ipc.h"
-#include "storage/pmsignal.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
 
-#include "clock.h"
-#include "reader/fence.h"
 #include "reader/reader.h"
 #include "relay/apply.h"
-#include "relay/budget.h"
+#include "relay/catch_up.h"
+#include "relay/changes_queue.h"
 #include "relay/checkpoint.h"
-#include "relay/delivery.h"
-#include "relay/gauge.h"
-#include "relay/housekeeping.h"
-#include "relay/lending.h"
+#include "relay/load.h"
+#include "relay/relay.h"
+#include "relay/roster.h"
 #include "relay/routing.h"
-#include "relay/tenure.h"
-#include "relay/worker.h"
+#include "relay/sender.h"
+#include "relay/sweep.h"
+#include "scheduler/budget.h"
 #include "store/transaction.h"
 
-/* Lanes of all subscribers together, in items: some 16 MB. */
-#define LANE_MEMORY 320000
-
-#define FAILING_AFTER SECONDS(1)
-
-static struct
-{
-	Loan *loan; /* if we are an assistant */
-	Instant failing_since;
-	bool may_send;
-	Fence gate; /* what earlier relays routed may not be on the standbys of today */
-} relay = {.failing_since = NEVER};
-
-PGDLLEXPORT void outbox_relay_main(Datum database);
-
-static void
-reload_settings(Instant now)
-{
-	ConfigReloadPending = false;
-	ProcessConfigFile(PGC_SIGHUP);
-	fence_raise(&relay.gate, InvalidXLogRecPtr, now);
-	housekeeping_notice_progress(true);
-}
-
-static void
-find_work(void *unused)
-{
-	/* News from before this is of an extension that we are about to see. */
-	if (!relay.loan)
-		pg_atomic_exchange_u32(&shared_my_database()->has_news, 0);
-
-	const Catalog *catalog = transaction_need();
-
-	worker_report(catalog && !catalog_is_ours(catalog) ? PROBLEM_VERSION : PROBLEM_NONE);
-	if (!catalog)
-		worker_exit(false, NEVER);
-	if (!catalog_is_ours(catalog))
-	{
-		ereport(LOG,
-				errmsg("outbox library %s cannot serve installed version %s", OUTBOX_VERSION,
-					   catalog->version),
-				errdetail("Events are kept, but none is sent."),
-				errhint("Restart the server to load the newest library, then run ALTER EXTENSION "
-						"outbox UPDATE."));
-		worker_exit(true, clock_now() + SECONDS(60));
-	}
-
-	if (relay.loan)
-		roster_load(relay.loan->subscribers, relay.loan->nsubscribers);
-	else
-		reader_load(catalog->origin);
-	transaction_end();
-}
-
-/* Returns whether the roster is fit to send by. */
-static bool
-take_in(Instant now)
-{
-	if (relay.loan)
-	{
-		lending_take_news(relay.loan);
-		return true;
-	}
-
-	reader_scan(now);
-
-	Applied applied = apply_changes(now);
-
-	if (applied == APPLIED_ALL)
-		reader_route(routing_route, roster_is_sending(), now);
-	return applied != APPLY_FAILED;
-}
-
-static void
-serve(Instant now, Phase phase)
-{
-	bool healthy = !checkpoint_is_failing() && take_in(now);
-
-	relay.may_send = healthy && fence_is_down(&relay.gate, now);
-	if (relay.may_send && delivery_take_turns(now, phase == PHASE_WINDING_DOWN) > 0)
-		tenure_note_work(now);
-	transaction_end();
-
-	relay.failing_since = healthy ? NEVER : Min(relay.failing_since, now);
-	if (relay.failing_since < now - FAILING_AFTER)
-		worker_report(PROBLEM_STORE);
-	else if (fence_is_stuck(&relay.gate, now) || reader_awaits_standby(now))
-		worker_report(PROBLEM_STANDBY);
-	else if (reader_awaits_emit(now))
-		worker_report(PROBLEM_HORIZON);
-	else
-		worker_report(PROBLEM_NONE);
-}
-
-static void
-store(Instant now, Phase phase)
-{
-	pg_atomic_uint32 *hurry = &shared_my_database()->hurry;
-	bool urgent = pg_atomic_read_u32(hurry) || lending_is_active() || phase != PHASE_SERVING;
-
-	if (checkpoint_tend(now, urgent) && !relay.loan)
-	{
-		pg_atomic_write_u32(hurry, 0);
-		tenure_note_work(now);
-	}
-	if (relay.loan)
-	{
-		if (phase == PHASE_YIELDING)
-			lending_give_back(relay.loan);
-		return;
-	}
-	lending_tend(now, phase == PHASE_SERVING);
-	if (phase_starts_requests(phase) && relay.failing_since == NEVER)
-		housekeeping_tend(now);
-}
-
-/* When there will be work for a relay, if no news comes. */
-static Instant
-next_work(Instant now)
-{
-	Instant at = relay.may_send ? scheduler_next_wake() : fence_next_look(&relay.gate, now);
-
-	if (relay.loan || checkpoint_is_failing())
-		return at;
-	if (relay.failing_since != NEVER)
-		return apply_next_wake();
-	return Min(Min(at, reader_next_wake(now)), Min(apply_next_wake(), housekeeping_next_wake()));
-}
-
-/* What is too dear to do on every pass. */
-static void
-look_around(Instant now)
-{
-	tenure_review(now);
-
-	/* A relay that is busy enough never waits, which is where this is usually noticed. */
-	if (!PostmasterIsAlive())
-		proc_exit(1);
-
-	/* Without this, autovacuum would never learn of our writes. */
-	pgstat_report_stat(false);
-	pgstat_report_activity(budget_in_flight() > 0 ? STATE_RUNNING : STATE_IDLE,
-						   relay.loan ? "assisting with deliveries" : "relaying events");
-}
-
-static Instant
-begin_pass(MemoryContext pass)
-{
-	MemoryContextSwitchTo(pass);
-	MemoryContextReset(pass);
-	ResetLatch(MyLatch);
-	CHECK_FOR_INTERRUPTS();
-
-	Instant now = clock_now();
-
-	if (worker_needs_reload())
-		reload_settings(now);
-	return now;
-}
-
-/* A user may have locked our tables. */
-static void
-start_patiently(MemoryContext pass)
-{
-	for (;;)
-	{
-		if (tenure_phase(begin_pass(pass)) != PHASE_SERVING)
-			worker_exit(true, 0);
-		if (transaction_try(find_work, NULL, "start"))
-			return;
-		worker_report(PROBLEM_STORE);
-		delivery_await(clock_now() + RETRY_AFTER_ERROR);
-	}
-}
+static Instant failing_since;
+static bool is_blind; /* it does not know of all changes, or cannot store what it does */
 
 void
-outbox_relay_main(Datum database)
+relay_init(MemoryContext context, const Cursor *cursor, int max_weight, size_t body_bytes)
 {
-	relay.loan = worker_begin(DatumGetObjectId(database));
-	tenure_begin(relay.loan, clock_now());
-	fence_raise(&relay.gate, InvalidXLogRecPtr, clock_now());
-
-	MemoryContext pass =
-		AllocSetContextCreate(TopMemoryContext, "outbox pass", ALLOCSET_DEFAULT_SIZES);
-
-	scheduler_init(AllocSetContextCreate(TopMemoryContext, "outbox lanes", ALLOCSET_DEFAULT_SIZES),
-				   LANE_MEMORY);
-	roster_init();
+	failing_since = NEVER;
+	is_blind = false;
+	scheduler_init(AllocSetContextCreate(context, "outbox lanes", ALLOCSET_DEFAULT_SIZES),
+				   max_weight);
+	budget_init(sender_init(context), body_bytes);
+	reader_init(context, cursor->read_to, &cursor->held);
+	sweep_init(context, &cursor->unswept);
+	roster_init(context);
+	catch_up_init(context);
+	changes_queue_init(context);
 	apply_init();
-	delivery_init();
-	start_patiently(pass);
+	checkpoint_init();
+	filter_budget_init();
+	load_init();
+}
 
-	for (;;)
+/* Changes are looked for after the scan, so that none that committed before its events is missed.
+ */
+bool
+relay_take_in(Instant now)
+{
+	bool is_well = false;
+
+	if (!checkpoint_is_failing())
+		reader_scan(now);
+	is_blind = checkpoint_is_failing() || !changes_queue_notice(now);
+	if (!is_blind)
 	{
-		Instant now = begin_pass(pass);
-
-		if (gauge_measure(now))
-			look_around(now);
-
-		Phase phase = tenure_phase(now);
-
-		if (phase_starts_requests(phase))
-			serve(now, phase);
-		store(now, phase);
-
-		Instant work_at = next_work(now);
-
-		if (tenure_is_over(now, phase, work_at, relay.failing_since != NEVER || relay.gate.raised))
-		{
-			checkpoint_finish();
-			worker_exit(true,
-						phase == PHASE_SERVING && !checkpoint_is_failing() ? next_work(now) : 0);
-		}
-		delivery_await(Min(tenure_next_look(now, phase, work_at),
-						   Min(checkpoint_next_wake(), lending_next_wake())));
+		routing_route_batch(roster_is_sending(), now);
+		is_well = apply_tend(now);
+		catch_up_tend(now);
 	}
+	failing_since = is_well ? NEVER : Min(failing_since, now);
+	return !is_blind;
+}
+
+Instant
+relay_failing_since(void)
+{
+	return failing_since;
+}
+
+Instant
+relay_next_work(Instant now, bool may_send)
+{
+	if (is_blind)
+		return now + RETRY_AFTER_ERROR;
+
+	Instant at = Min(reader_next_wake(now), Min(apply_next_wake(), catch_up_next_wake()));
+
+	return may_send ? Min(at, Min(scheduler_next_wake(), budget_next_wake())) : at;
 }

@@ -7,206 +7,194 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
-#include "clock.h"
-#include "reader/router.h"
-#include "relay/delivery.h"
+#include "relay/catch_up.h"
 #include "relay/roster.h"
+#include "relay/sender.h"
 #include "store/origins.h"
+#include "store/subscriptions.h"
 #include "store/transaction.h"
 
-typedef struct RosterEntry
+typedef struct ChangeCount
 {
 	int64 id;
-	uint64 loaded_by; /* the last call of roster_load() that found it */
-	Subscriber subscriber;
-} RosterEntry;
+	int count;
+} ChangeCount;
 
-static MemoryContext roster_context;
-static HTAB *entries;
+static struct
+{
+	MemoryContext context;
+	HTAB *subscribers;
+	HTAB *change_counts;
+	uint64 loads;
+	int unpaused;
+} roster;
 
-/* Built when needed, and thrown away at any change. */
-static MemoryContext router_context;
-static Router *router;
-static bool any_unpaused;
+static HTAB *
+create_table(const char *name, Size entry_size)
+{
+	HASHCTL table = {.keysize = sizeof(int64), .entrysize = entry_size, .hcxt = roster.context};
+
+	return hash_create(name, 16, &table, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+}
 
 void
-roster_init(void)
+roster_init(MemoryContext context)
 {
-	HASHCTL table = {.keysize = sizeof(int64), .entrysize = sizeof(RosterEntry)};
-
-	roster_context =
-		AllocSetContextCreate(TopMemoryContext, "outbox roster", ALLOCSET_DEFAULT_SIZES);
-	router_context = AllocSetContextCreate(roster_context, "outbox router", ALLOCSET_DEFAULT_SIZES);
-	entries = hash_create("outbox subscribers", 16, &table, HASH_ELEM | HASH_BLOBS);
+	memset(&roster, 0, sizeof(roster));
+	roster.context = AllocSetContextCreate(context, "outbox roster", ALLOCSET_DEFAULT_SIZES);
+	roster.subscribers = create_table("outbox subscribers", sizeof(Subscriber));
+	roster.change_counts = create_table("outbox changes", sizeof(ChangeCount));
 }
 
 Subscriber *
 roster_find(int64 id)
 {
-	RosterEntry *entry = hash_search(entries, &id, HASH_FIND, NULL);
-
-	return entry ? &entry->subscriber : NULL;
-}
-
-List *
-roster_list(void)
-{
-	List *subscribers = NIL;
-	HASH_SEQ_STATUS scan;
-	RosterEntry *entry;
-
-	hash_seq_init(&scan, entries);
-	while ((entry = hash_seq_search(&scan)))
-		subscribers = lappend(subscribers, &entry->subscriber);
-	return subscribers;
-}
-
-static void
-make_feed(Subscriber *subscriber, const FeedState *state)
-{
-	subscriber->feed =
-		feed_create(&subscriber->subscription, &subscriber->subscription.policy, state);
-	subscriber->feed->suspended = subscriber->lent;
-	subscriber->trouble_logged = state->down;
-}
-
-/* state is needed only if the subscriber is new. */
-static void
-adopt(const Subscription *subscription, const FeedState *state, uint64 load)
-{
-	bool found;
-	RosterEntry *entry = hash_search(entries, &subscription->id, HASH_ENTER, &found);
-	Subscriber *subscriber = &entry->subscriber;
-
-	entry->loaded_by = load;
-	MemoryContextSetParent(subscription->context, roster_context);
-	if (!found)
-	{
-		*subscriber = (Subscriber){.subscription = *subscription};
-		dlist_init(&subscriber->deliveries);
-		make_feed(subscriber, state);
-		return;
-	}
-	MemoryContextDelete(subscriber->subscription.context);
-	subscriber->subscription = *subscription;
-	subscriber->filter_rested_at = 0;
-	subscriber->feed->policy = subscription->policy;
-	delivery_forget_endpoint(subscriber);
-	feed_wake(subscriber->feed, 0);
-}
-
-/* One that is lent stays until it is returned, and its change is applied. */
-static void
-remove_unless_loaded(int64 id, uint64 load)
-{
-	RosterEntry *entry = hash_search(entries, &id, HASH_FIND, NULL);
-
-	if (!entry || entry->loaded_by == load || entry->subscriber.lent)
-		return;
-	delivery_cancel_all(&entry->subscriber);
-	feed_destroy(entry->subscriber.feed);
-	MemoryContextDelete(entry->subscriber.subscription.context);
-	hash_search(entries, &id, HASH_REMOVE, NULL);
-}
-
-void
-roster_load(const int64 *ids, int nids)
-{
-	static uint64 load;
-	List *known = NIL;
-	List *unknown = NIL;
-	ListCell *cell;
-
-	transaction_end();
-
-	int32 origin = transaction_need()->origin;
-	List *loaded = subscriptions_load(ids, nids);
-
-	foreach(cell, loaded)
-	{
-		Subscription *subscription = lfirst(cell);
-		List **list = roster_find(subscription->id) ? &known : &unknown;
-
-		if (subscription->origin == origin)
-			*list = lappend(*list, subscription);
-	}
-
-	const FeedState *states = subscriptions_load_states(unknown, clock_now());
-
-	origins_load();
-	transaction_end();
-
-	load++;
-	router = NULL;
-	foreach(cell, known)
-		adopt(lfirst(cell), NULL, load);
-	foreach(cell, unknown)
-		adopt(lfirst(cell), &states[foreach_current_index(cell)], load);
-	for (int i = 0; i < nids; i++)
-		remove_unless_loaded(ids[i], load);
-
-	List *everyone = ids ? NIL : roster_list();
-
-	foreach(cell, everyone)
-		remove_unless_loaded(((Subscriber *) lfirst(cell))->subscription.id, load);
-}
-
-/* Starts their feeds afresh from the store.  They must have nothing in flight or unsaved. */
-void
-roster_reload_feeds(const List *subscribers)
-{
-	ListCell *cell;
-
-	transaction_end();
-	transaction_need();
-
-	const FeedState *states = subscriptions_load_states(subscribers, clock_now());
-
-	transaction_end();
-	foreach(cell, subscribers)
-	{
-		Subscriber *subscriber = lfirst(cell);
-
-		feed_destroy(subscriber->feed);
-		make_feed(subscriber, &states[foreach_current_index(cell)]);
-	}
-}
-
-static void
-build_router(void)
-{
-	List *subscribers = roster_list();
-	ListCell *cell;
-
-	MemoryContextReset(router_context);
-
-	MemoryContext caller = MemoryContextSwitchTo(router_context);
-
-	router = router_create();
-	MemoryContextSwitchTo(caller);
-	any_unpaused = false;
-	foreach(cell, subscribers)
-	{
-		Subscription *subscription = lfirst(cell);
-
-		router_add(router, subscription);
-		any_unpaused |= !subscription->policy.paused;
-	}
-}
-
-/* A list of Subscriber, good until the next call. */
-const List *
-roster_match(const char *topic, int length)
-{
-	if (!router)
-		build_router();
-	return router_match(router, topic, length);
+	return hash_search(roster.subscribers, &id, HASH_FIND, NULL);
 }
 
 bool
 roster_is_sending(void)
 {
-	if (!router)
-		build_router();
-	return any_unpaused;
+	return roster.unpaused > 0;
+}
+
+static void
+set_options(Subscriber *subscriber, const Options *options)
+{
+	MemoryContext caller = MemoryContextSwitchTo(roster.context);
+
+	subscriber->subscription.options = options_copy(options);
+	MemoryContextSwitchTo(caller);
+	roster.unpaused += !options->policy.paused;
+}
+
+static void
+forget_options(Subscriber *subscriber)
+{
+	catch_up_leave(subscriber);
+	sender_forget_endpoint(subscriber);
+	roster.unpaused -= !subscriber->subscription.options.policy.paused;
+	options_free(&subscriber->subscription.options);
+}
+
+static void
+add(const StoredSubscriber *stored)
+{
+	const Position *position = &stored->subscription.position;
+	Subscriber *subscriber =
+		hash_search(roster.subscribers, &stored->subscription.id, HASH_ENTER, NULL);
+	Subscription *subscription = &subscriber->subscription;
+
+	*subscriber = (Subscriber){.subscription = stored->subscription,
+							   .last_load = roster.loads,
+							   .stored_as_trailing = position->trails,
+							   .trouble_logged = stored->state.down};
+	subscription->position =
+		(Position){rangeset_in(roster.context), position->trails, rangeset_in(roster.context)};
+	rangeset_assign(&subscription->position.scope, &position->scope);
+	rangeset_assign(&subscription->position.unrouted, &position->unrouted);
+	set_options(subscriber, &stored->subscription.options);
+	dlist_init(&subscriber->deliveries);
+	subscriber->feed = feed_create(subscription, &subscription->options.policy, &stored->state);
+	subscriber->feed->suspended =
+		hash_search(roster.change_counts, &subscription->id, HASH_FIND, NULL) != NULL;
+	catch_up_enter(subscriber);
+}
+
+/* Its position in memory is newer than the stored one, and stays. */
+static void
+update(Subscriber *subscriber, const StoredSubscriber *stored)
+{
+	forget_options(subscriber);
+	set_options(subscriber, &stored->subscription.options);
+	subscriber->last_load = roster.loads;
+	subscriber->filter_use.rested_at = 0;
+	subscriber->feed->policy = subscriber->subscription.options.policy;
+	catch_up_enter(subscriber);
+	feed_wake(subscriber->feed, 0);
+}
+
+static void
+remove_unless_loaded(Subscriber *subscriber)
+{
+	if (!subscriber || subscriber->last_load == roster.loads)
+		return;
+	sender_abandon(subscriber);
+	forget_options(subscriber);
+	feed_destroy(subscriber->feed);
+	rangeset_clear(&subscriber->subscription.position.scope);
+	rangeset_clear(&subscriber->subscription.position.unrouted);
+	hash_search(roster.subscribers, &subscriber->subscription.id, HASH_REMOVE, NULL);
+}
+
+static void
+remove_all_not_loaded(void)
+{
+	HASH_SEQ_STATUS scan;
+	Subscriber *subscriber;
+
+	hash_seq_init(&scan, roster.subscribers);
+	while ((subscriber = hash_seq_search(&scan)))
+		remove_unless_loaded(subscriber);
+}
+
+List *
+roster_load(const int64 *ids, int nids)
+{
+	List *known = NIL;
+	List *unknown = NIL;
+	List *restored = NIL;
+	ListCell *cell;
+
+	transaction_end();
+	int32 origin = transaction_need()->origin;
+	List *loaded = subscriptions_load(ids, nids);
+
+	foreach(cell, loaded)
+	{
+		StoredSubscriber *stored = lfirst(cell);
+
+		if (stored->subscription.options.interest.origin != origin)
+			restored = lappend(restored, &stored->subscription.id);
+		else if (roster_find(stored->subscription.id))
+			known = lappend(known, stored);
+		else
+			unknown = lappend(unknown, stored);
+	}
+	subscriptions_load_states(unknown, clock_now());
+	origins_load();
+	transaction_end();
+
+	roster.loads++;
+	foreach(cell, known)
+		update(roster_find(((StoredSubscriber *) lfirst(cell))->subscription.id), lfirst(cell));
+	foreach(cell, unknown)
+		add(lfirst(cell));
+	for (int i = 0; i < nids; i++)
+		remove_unless_loaded(roster_find(ids[i]));
+	if (!ids)
+		remove_all_not_loaded();
+	return restored;
+}
+
+void
+roster_count_changes(int64 id, int count)
+{
+	bool found;
+	ChangeCount *entry = hash_search(roster.change_counts, &id, HASH_ENTER, &found);
+	Subscriber *subscriber = roster_find(id);
+
+	entry->count = (found ? entry->count : 0) + count;
+	Assert(entry->count >= 0);
+
+	bool suspended = entry->count > 0;
+
+	if (!suspended)
+		hash_search(roster.change_counts, &id, HASH_REMOVE, NULL);
+	if (!subscriber || subscriber->feed->suspended == suspended)
+		return;
+	catch_up_leave(subscriber);
+	subscriber->feed->suspended = suspended;
+	catch_up_enter(subscriber);
+	feed_wake(subscriber->feed, 0);
 }

@@ -1,62 +1,62 @@
 /*
  * routing.c
- *		A subscriber wants an event if its topics match, the event is within the
- *		scope of its subscription, and its filter does not say no.
+ *		Every subscriber waits for this, so it does only what is cheap and useful now.
+ *		Anyone who would make it dear is left behind, to catch up later.
  */
 #include "compat.h"
 
-#include "relay/loader.h"
-#include "relay/roster.h"
+#include "reader/reader.h"
+#include "relay/catch_up.h"
 #include "relay/routing.h"
-#include "store/origins.h"
-#include "store/transaction.h"
 
-typedef struct Trial
-{
-	Subscriber *subscriber;
-	const EventRef *event;
-	bool matches;
-} Trial;
+/* With more subscribers for one event, those that could not send it soon are left behind. */
+#define CROWD 32
 
-static void
-try_filter(void *argument)
-{
-	Trial *trial = argument;
+static uint64 batch;
 
-	trial->matches = loader_passes_filter(trial->subscriber, trial->event);
-}
-
-/* Only keeps the backlog true.  In doubt the event is owed, and delivery asks again. */
 static bool
-filter_may_match(Subscriber *subscriber, const EventRef *event, Instant now)
+should_trail(const Subscriber *subscriber, bool in_crowd, Instant now)
 {
-	Trial trial = {subscriber, event, true};
+	const Feed *feed = subscriber->feed;
 
-	if (!subscriber->subscription.filter || subscriber->filter_rested_at > now)
+	if (subscriber->subscription.options.filter)
 		return true;
-	if (transaction_attempt(try_filter, &trial))
-		subscriber->filter_rested_at = Max(subscriber->filter_rested_at, now + RETRY_AFTER_ERROR);
-	loader_release();
-	return trial.matches;
+	if (feed_wants_events(feed))
+		return false;
+	return in_crowd || !feed_is_sending(feed) || pace_is_down(&feed->pace) ||
+		   feed->pace.retry_after_until > now;
 }
 
-int
-routing_route(const Sighting *sighting, Instant now)
+/* Returns how many subscribers it considered. */
+static int
+route(const ScannedEvent *scanned, Instant now)
 {
-	if (!origin_is_own(sighting->origin))
-		return 0;
-
-	const List *matches = roster_match(sighting->topic, sighting->topic_length);
-	const EventRef *event = &sighting->entry.event;
+	const List *followers = catch_up_followers(&scanned->envelope);
 	ListCell *cell;
 
-	foreach(cell, matches)
+	foreach(cell, followers)
 	{
 		Subscriber *subscriber = lfirst(cell);
 
-		if (rangeset_contains(&subscriber->subscription.scope, event->sequence) &&
-			filter_may_match(subscriber, event, now))
-			feed_route(subscriber->feed, &sighting->entry, now);
+		if (!rangeset_contains(&subscriber->subscription.position.scope,
+							   scanned->entry.event.sequence))
+			continue;
+
+		/* It can fall behind only to the start of the batch, so only before it has had any of that.
+		 */
+		if (subscriber->last_batch != batch &&
+			should_trail(subscriber, list_length(followers) > CROWD, now) &&
+			catch_up_fall_behind(subscriber))
+			continue;
+		subscriber->last_batch = batch;
+		feed_route(subscriber->feed, &scanned->entry, now);
 	}
-	return list_length(matches);
+	return list_length(followers);
+}
+
+void
+routing_route_batch(bool awaited, Instant now)
+{
+	batch = catch_up_new_batch();
+	reader_route(route, awaited, now);
 }

@@ -1,13 +1,13 @@
 /*
  * routing.h
- *		Hands an event that the reader lets go to the feeds that want it.
+ *		Hands the events that the reader lets go to the subscribers that follow it.
  */
 #ifndef OUTBOX_ROUTING_H
 #define OUTBOX_ROUTING_H
 
-#include "reader/reader.h"
+#include "base/clock.h"
 
-/* Raises no error.  Returns how many subscribers it considered. */
-extern int routing_route(const Sighting *sighting, Instant now);
+/* awaited is false while no subscriber is being sent to. */
+extern void routing_route_batch(bool awaited, Instant now);
 
 #endif

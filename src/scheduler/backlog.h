@@ -11,13 +11,14 @@
 
 #include "nodes/pg_list.h"
 
-#include "rangeset.h"
+#include "base/rangeset.h"
 #include "scheduler/types.h"
 
 /* A lane with parked events.  They have places from first_place, with holes, to end_place. */
 typedef struct StoredLane
 {
 	uint64 key;
+	bool is_stored; /* false only for one that is being saved for the first time */
 	int64 first_place;
 	int64 end_place;
 	Instant due_at;

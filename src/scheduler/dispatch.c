@@ -7,29 +7,35 @@
  */
 #include "compat.h"
 
+#include "scheduler/budget.h"
 #include "scheduler/journal.h"
 #include "scheduler/lane.h"
 
 #define POSTPONEMENT MILLISECONDS(50)
 
-/* Picks the line to serve now, or sets the timer for when there may be one. */
-static bool
-choose_line(Feed *feed, Instant now, Line *chosen)
+/* A probe that only fails as the last one did is stored at most this often. */
+#define SAME_ERROR_EVERY SECONDS(60)
+
+/* Picks the queue to serve now, or sets the timer for when there may be one. */
+bool
+feed_is_ready(Feed *feed, Instant now, ReadyQueue *chosen)
 {
 	Instant soonest = NEVER;
 
-	for (int i = 0; i < NLINES; i++)
+	if (!feed_is_sending(feed))
+		return false;
+	for (int i = 0; i < NQUEUES; i++)
 	{
-		Line line = (feed->turn + i) % NLINES;
+		ReadyQueue queue = (feed->turn + i) % NQUEUES;
 
-		if (feed->line_lengths[line] == 0)
+		if (feed->queue_lengths[queue] == 0)
 			continue;
 
-		Instant at = pace_next_start(&feed->pace, &feed->policy, line, now);
+		Instant at = pace_next_start(&feed->pace, &feed->policy, queue, now);
 
 		if (at <= now)
 		{
-			*chosen = line;
+			*chosen = queue;
 			return true;
 		}
 		soonest = Min(soonest, at);
@@ -46,17 +52,17 @@ choose_line(Feed *feed, Instant now, Line *chosen)
  * entities are likely all at the front, so every other try is from the back.
  */
 static Lane *
-first_lane(Feed *feed, Line line)
+first_lane(Feed *feed, ReadyQueue queue)
 {
 	const Pace *pace = &feed->pace;
 
-	if (line == LINE_FRESH && (pace_is_troubled(pace) || pace->counted >= pace->window))
+	if (queue == QUEUE_FRESH && (pace_is_troubled(pace) || pace->counted >= pace->window))
 	{
 		feed->from_back = !feed->from_back;
 		if (feed->from_back)
-			return dlist_tail_element(Lane, node, &feed->lines[line]);
+			return dlist_tail_element(Lane, node, &feed->queues[queue]);
 	}
-	return dlist_head_element(Lane, node, &feed->lines[line]);
+	return dlist_head_element(Lane, node, &feed->queues[queue]);
 }
 
 /* A probe or an event that has failed travels alone, so that the reply is about it alone. */
@@ -68,37 +74,33 @@ batch_limit(const Feed *feed, const Lane *lane)
 	return Min(lane->batch_limit, feed->policy.batch_size);
 }
 
-/* The next request that may start now, or NULL. */
+/* Makes a request from the queue that feed_is_ready() chose. */
 Request *
-feed_take(Feed *feed, Instant now)
+feed_take(Feed *feed, ReadyQueue queue, Instant now)
 {
-	Line line;
-
-	if (!feed_is_sending(feed) || !choose_line(feed, now, &line))
-		return NULL;
-
-	Lane *lane = first_lane(feed, line);
+	Lane *lane = first_lane(feed, queue);
 	int limit = Min(batch_limit(feed, lane), feed->weight);
-	Request *request =
-		MemoryContextAlloc(scheduler.context, offsetof(Request, cargo) + limit * sizeof(Cargo));
+	Request *request = MemoryContextAlloc(scheduler.context,
+										  offsetof(Request, items) + limit * sizeof(RequestItem));
 
 	request->feed = feed;
-	request->line = line;
+	request->queue = queue;
 	request->launched = request->counted = false;
-	request->ncargo = 0;
-	feed->turn = line + 1;
-	feed->probed |= line == LINE_FRESH && pace_is_down(&feed->pace);
+	request->nitems = 0;
+	feed->turn = queue + 1;
+	feed->probed |= queue == QUEUE_FRESH && pace_is_down(&feed->pace);
 	do
 	{
 		limit = Min(limit, batch_limit(feed, lane));
 		lane_set_state(feed, lane, LANE_SENDING);
-		for (LaneItem *item = lane->head; item && request->ncargo < limit; item = item->next)
+		for (LaneItem *item = lane->head; item && request->nitems < limit; item = item->next)
 		{
-			request->cargo[request->ncargo++] = (Cargo){lane, item};
+			request->items[request->nitems++] = (RequestItem){lane, item};
 			lane->nsending++;
 		}
-		lane = feed->line_lengths[line] ? dlist_head_element(Lane, node, &feed->lines[line]) : NULL;
-	} while (lane && request->ncargo < Min(limit, batch_limit(feed, lane)));
+		lane = feed->queue_lengths[queue] ? dlist_head_element(Lane, node, &feed->queues[queue]) :
+											NULL;
+	} while (lane && request->nitems < Min(limit, batch_limit(feed, lane)));
 
 	/* The store may have more, and no reply may come to prompt a look. */
 	if (!lane && (feed->behind || (feed->nevicted > 0 && feed->revive_at != NEVER)))
@@ -111,11 +113,11 @@ int
 feed_peek(const Request *request, EventRef *events, int max)
 {
 	const Feed *feed = request->feed;
-	const Cargo *last = &request->cargo[request->ncargo - 1];
+	const RequestItem *last = &request->items[request->nitems - 1];
 	int count = 0;
 	dlist_iter iterator;
 
-	dlist_foreach(iterator, unconstify(dlist_head *, &feed->lines[request->line]))
+	dlist_foreach(iterator, unconstify(dlist_head *, &feed->queues[request->queue]))
 	{
 		if (count == max)
 			break;
@@ -127,35 +129,27 @@ feed_peek(const Request *request, EventRef *events, int max)
 	return count;
 }
 
-static int
-count_sent(const Request *request)
-{
-	int count = 0;
-
-	for (int i = 0; i < request->ncargo; i++)
-		count += !request->cargo[i].item->dropped;
-	return count;
-}
-
 /*
- * Says that the request goes out with its first ncargo events, less those that
+ * Says that the request goes out with its first nitems events, less those that
  * the caller has marked as dropped.  If that leaves none, the request is over,
  * and the result is false.
  */
 bool
-request_launch(Request *request, int ncargo, Instant now)
+request_launch(Request *request, int nitems, size_t bytes, Instant now)
 {
 	Feed *feed = request->feed;
 
-	while (request->ncargo > ncargo)
+	while (request->nitems > nitems)
 	{
-		Lane *lane = request->cargo[--request->ncargo].lane;
+		Lane *lane = request->items[--request->nitems].lane;
 
 		if (--lane->nsending == 0)
 			lane_requeue(feed, lane, now);
 	}
 
-	request->nsent = count_sent(request);
+	request->nsent = 0;
+	for (int i = 0; i < nitems; i++)
+		request->nsent += request->items[i].sent = !request->items[i].item->dropped;
 	if (request->nsent == 0)
 	{
 		request_end(request, &(Reply){.outcome = OUTCOME_ACKNOWLEDGED}, now);
@@ -164,8 +158,10 @@ request_launch(Request *request, int ncargo, Instant now)
 	request->launched = request->counted = true;
 	request->started_at = now;
 	request->round = feed->pace.round;
+	request->is_probe = pace_is_down(&feed->pace);
+	budget_take(request, bytes, now);
 	dlist_push_tail(&feed->requests, &request->node);
-	pace_started(&feed->pace, &feed->policy, request->line, now);
+	pace_started(&feed->pace, &feed->policy, request->queue, now);
 	return true;
 }
 
@@ -214,11 +210,11 @@ fail(Feed *feed, Lane *lane, const Reply *reply, int64 latency, Instant now)
 {
 	const Pace *pace = &feed->pace;
 	Failure failure = lane->failure ? *lane->failure : (Failure){0};
-	bool suspect = reply->outcome == OUTCOME_UNAVAILABLE && !pace_is_silent(pace);
+	bool suspect = reply->outcome == OUTCOME_UNAVAILABLE && !pace_may_be_down(pace);
 	bool at_fault = reply->outcome == OUTCOME_REFUSED ||
 					(suspect && failure.attempts > 0 && pace->answers > lane->answers_at_failure);
 
-	/* The first failure is counted on credit: alone, it never makes a dead letter. */
+	/* The first failure is counted on failure_budget: alone, it never makes a dead letter. */
 	failure.strikes += at_fault || (suspect && failure.attempts == 0 && pace->answers > 0);
 	failure.attempts += failure.attempts < PG_INT32_MAX;
 	failure.strikes = Min(failure.strikes, PG_INT32_MAX - 1);
@@ -241,6 +237,17 @@ fail(Feed *feed, Lane *lane, const Reply *reply, int64 latency, Instant now)
 	journal_lane(feed, lane);
 }
 
+/*
+ * A probe that gets no connection says nothing about its event, which goes back into its queue as
+ * it was.  Nothing then has to be stored, however long thousands of receivers stay unreachable.
+ */
+static bool
+says_nothing_new(const Request *request, const Reply *reply)
+{
+	return reply->outcome == OUTCOME_UNREACHABLE && request->is_probe &&
+		   pace_is_down(&request->feed->pace);
+}
+
 static void
 settle_lane(Request *request, Lane *lane, const Reply *reply, Instant now)
 {
@@ -260,7 +267,7 @@ settle_lane(Request *request, Lane *lane, const Reply *reply, Instant now)
 
 		if (reply->outcome == OUTCOME_POSTPONED)
 			lane->due_at = now + POSTPONEMENT;
-		else if (reply->outcome != OUTCOME_GONE && nitems > 0)
+		else if (reply->outcome != OUTCOME_GONE && nitems > 0 && !says_nothing_new(request, reply))
 		{
 			if (request->nsent == 1)
 				fail(feed, lane, reply, now - request->started_at, now);
@@ -272,35 +279,53 @@ settle_lane(Request *request, Lane *lane, const Reply *reply, Instant now)
 }
 
 static void
+note_success(Request *request, Instant now)
+{
+	Feed *feed = request->feed;
+
+	write_off_stragglers(feed, request, now);
+	for (int i = 0; i < request->nitems; i++)
+		if (request->items[i].sent)
+			journal_acknowledged(feed, request->items[i].item->event.sequence);
+	feed->last_success_at = now;
+}
+
+static void
+note_failure(Request *request, const Reply *reply, Instant now)
+{
+	Feed *feed = request->feed;
+
+	if (says_nothing_new(request, reply) && now < feed->error_noted_at + SAME_ERROR_EVERY)
+		return;
+	if (feed->last_error)
+		pfree(feed->last_error);
+	feed->last_error = MemoryContextStrdup(scheduler.context, reply->error);
+	feed->error_noted_at = now;
+	feed->disabled |= reply->outcome == OUTCOME_GONE;
+	journal_progress(feed);
+	feed->journal.failed = true;
+}
+
+static void
 note_reply(Request *request, const Reply *reply, Instant now)
 {
 	Feed *feed = request->feed;
-	Passage passage = {.line = request->line,
-					   .round = request->round,
-					   .latency = now - request->started_at,
-					   .awaited = scheduler.awaited_at >= request->started_at};
+	RequestTiming timing = {.queue = request->queue,
+							.round = request->round,
+							.latency = now - request->started_at,
+							.awaited = scheduler.awaited_at >= request->started_at};
 
 	stop_counting(feed, request);
-	pace_ended(&feed->pace, request->line);
+	pace_ended(&feed->pace, request->queue);
+	budget_return(request);
 	if (reply->outcome == OUTCOME_POSTPONED)
 		return;
 
 	if (reply->outcome == OUTCOME_ACKNOWLEDGED)
-	{
-		write_off_stragglers(feed, request, now);
-		feed->journal.delivered += request->nsent;
-		feed->last_success_at = now;
-	}
+		note_success(request, now);
 	else
-	{
-		if (feed->last_error)
-			pfree(feed->last_error);
-		feed->last_error = MemoryContextStrdup(scheduler.context, reply->error);
-		feed->journal.failed = true;
-		feed->disabled |= reply->outcome == OUTCOME_GONE;
-	}
-	pace_replied(&feed->pace, &feed->policy, reply, &passage, now);
-	journal_progress(feed);
+		note_failure(request, reply, now);
+	pace_replied(&feed->pace, &feed->policy, reply, &timing, now);
 }
 
 /* Frees the request.  Only a postponed one may end without having been launched. */
@@ -309,13 +334,31 @@ request_end(Request *request, const Reply *reply, Instant now)
 {
 	if (request->launched)
 		note_reply(request, reply, now);
-	for (int i = 0; i < request->ncargo;)
+	for (int i = 0; i < request->nitems;)
 	{
-		Lane *lane = request->cargo[i].lane;
+		Lane *lane = request->items[i].lane;
 
 		i += lane->nsending;
 		settle_lane(request, lane, reply, now);
 	}
-	feed_wake(request->feed, now);
+
+	/* One that was postponed before its launch is still in its feed's turn, which sets the timer.
+	 */
+	if (request->launched || reply->outcome != OUTCOME_POSTPONED)
+		feed_wake(request->feed, now);
 	pfree(request);
+}
+
+/* Ends a request whose reply we will not wait for.  Its events stay pending. */
+void
+request_abandon(Request *request, Instant now)
+{
+	Feed *feed = request->feed;
+
+	if (now - request->started_at >= SLOW_REPLY)
+	{
+		feed->pace.slow = true;
+		journal_progress(feed);
+	}
+	request_end(request, &(Reply){.outcome = OUTCOME_POSTPONED}, now);
 }

@@ -7,6 +7,7 @@
 
 #include "utils/memutils.h"
 
+#include "scheduler/budget.h"
 #include "scheduler/deferral.h"
 #include "scheduler/journal.h"
 #include "scheduler/lane.h"
@@ -35,16 +36,26 @@ scheduler_init(MemoryContext context, int max_weight)
 		.awaited_at = NEVER,
 		.timers.ph_compare = compare_wake,
 	};
+	dlist_init(&scheduler.due[false]);
+	dlist_init(&scheduler.due[true]);
 	dlist_init(&scheduler.busy);
 	dlist_init(&scheduler.changed);
+}
+
+static Feed *
+first_timer(void)
+{
+	if (pairingheap_is_empty(&scheduler.timers))
+		return NULL;
+	return pairingheap_container(Feed, timer, pairingheap_first(&scheduler.timers));
 }
 
 Instant
 scheduler_next_wake(void)
 {
-	if (pairingheap_is_empty(&scheduler.timers))
-		return NEVER;
-	return pairingheap_container(Feed, timer, pairingheap_first(&scheduler.timers))->wake_at;
+	if (!dlist_is_empty(&scheduler.due[false]) || !dlist_is_empty(&scheduler.due[true]))
+		return 0;
+	return first_timer() ? first_timer()->wake_at : NEVER;
 }
 
 static void
@@ -55,20 +66,34 @@ cancel_timer(Feed *feed)
 	feed->wake_at = NEVER;
 }
 
+/* Quick feeds have a queue of their own, so that they never wait behind a crowd of others. */
+void
+scheduler_fire_timers(Instant now)
+{
+	Feed *feed;
+
+	while ((feed = first_timer()) && feed->wake_at <= now)
+	{
+		cancel_timer(feed);
+		feed->is_due = true;
+		dlist_push_tail(&scheduler.due[pace_is_quick(&feed->pace, now)], &feed->due_node);
+	}
+}
+
 /*
- * Takes a feed off the timers whose time has come.  The caller gives it a turn:
- * feed_refill(), then feed_take() until that returns NULL, which sets the timer
- * again.  A turn that ends sooner must call feed_wake().
+ * Takes a feed whose timer has fired.  The caller gives it a turn: feed_refill(), and then
+ * feed_take() for as long as feed_is_ready(), which sets the timer again when it says no.
+ * A turn that ends sooner must see to it that feed_wake() is called.
  */
 Feed *
-scheduler_due_feed(Instant now)
+scheduler_due_feed(bool quick)
 {
-	if (scheduler_next_wake() > now)
+	if (dlist_is_empty(&scheduler.due[quick]))
 		return NULL;
 
-	Feed *feed = pairingheap_container(Feed, timer, pairingheap_first(&scheduler.timers));
+	Feed *feed = dlist_container(Feed, due_node, dlist_pop_head_node(&scheduler.due[quick]));
 
-	cancel_timer(feed);
+	feed->is_due = false;
 	return feed;
 }
 
@@ -76,7 +101,7 @@ scheduler_due_feed(Instant now)
 void
 feed_wake(Feed *feed, Instant at)
 {
-	if (at >= feed->wake_at)
+	if (at >= feed->wake_at || feed->is_due)
 		return;
 	cancel_timer(feed);
 	feed->wake_at = at;
@@ -93,7 +118,8 @@ feed_create(void *owner, const Policy *policy, const FeedState *state)
 	feed->disabled = state->disabled;
 	pace_init(&feed->pace, state->down);
 	feed->pace.answers = state->answering;
-	feed->pace.held_until = state->held_until;
+	feed->pace.slow = state->slow;
+	feed->pace.retry_after_until = state->retry_after_until;
 	feed->pace.rate_from = state->rate_from;
 	feed->last_chunk = state->last_chunk;
 	feed->behind = state->last_chunk > 0;
@@ -112,13 +138,18 @@ destroy_lane(Feed *feed, Lane *lane, void *unused)
 	lane_destroy(feed, lane);
 }
 
-/* Loses the feed's journal.  Its requests must not be ended afterwards, only freed. */
+/* Loses the feed's journal.  Its requests must have been ended or abandoned. */
 void
 feed_destroy(Feed *feed)
 {
+	Assert(feed->pace.in_flight == 0);
+	budget_begin_turn(feed);
+	budget_end_turn(feed);
 	journal_discard(feed);
 	feed_visit_lanes(feed, destroy_lane, NULL);
 	cancel_timer(feed);
+	if (feed->is_due)
+		dlist_delete(&feed->due_node);
 	rangeset_clear(&feed->reading);
 	deferral_clear(feed);
 	if (feed->last_error)
@@ -135,23 +166,23 @@ feed_share(const Feed *feed)
 	return Max(scheduler.max_weight / sharers, SMALLEST_SHARE);
 }
 
-typedef struct Selection
+typedef struct ChosenEvents
 {
 	const RangeSet *numbers;
 	Instant now;
-} Selection;
+} ChosenEvents;
 
 static void
 retry_lane(Feed *feed, Lane *lane, void *argument)
 {
-	const Selection *selection = argument;
+	const ChosenEvents *chosen = argument;
 
 	if (lane->state == LANE_WAITING && lane->failure &&
-		rangeset_contains(selection->numbers, lane->failure->sequence))
+		rangeset_contains(chosen->numbers, lane->failure->sequence))
 	{
 		lane_set_state(feed, lane, LANE_IDLE);
 		lane->due_at = 0;
-		lane_requeue(feed, lane, selection->now);
+		lane_requeue(feed, lane, chosen->now);
 	}
 }
 
@@ -162,8 +193,9 @@ retry_lane(Feed *feed, Lane *lane, void *argument)
 void
 feed_retry_now(Feed *feed, const RangeSet *numbers, Instant now)
 {
-	feed_visit_lanes(feed, retry_lane, &(Selection){numbers, now});
+	feed_visit_lanes(feed, retry_lane, &(ChosenEvents){numbers, now});
 	pace_forgive(&feed->pace);
+	feed->error_noted_at = 0;
 	journal_progress(feed);
 	revival_rewind(feed);
 }
@@ -171,11 +203,11 @@ feed_retry_now(Feed *feed, const RangeSet *numbers, Instant now)
 static void
 drop_from_lane(Feed *feed, Lane *lane, void *argument)
 {
-	const Selection *selection = argument;
-	bool hit = lane->failure && rangeset_contains(selection->numbers, lane->failure->sequence);
+	const ChosenEvents *chosen = argument;
+	bool hit = lane->failure && rangeset_contains(chosen->numbers, lane->failure->sequence);
 
 	for (LaneItem *item = lane->head; item; item = item->next)
-		if (rangeset_contains(selection->numbers, item->event.sequence))
+		if (rangeset_contains(chosen->numbers, item->event.sequence))
 			item->dropped = hit = true;
 	if (!hit || lane->state == LANE_SENDING || lane->state == LANE_UNKNOWN)
 		return;
@@ -187,7 +219,7 @@ drop_from_lane(Feed *feed, Lane *lane, void *argument)
 		lane->due_at = 0;
 	}
 	lane_finish_dropped(feed, lane, lane->nitems);
-	lane_requeue(feed, lane, selection->now);
+	lane_requeue(feed, lane, chosen->now);
 }
 
 /* These events are owed no more. */
@@ -196,6 +228,6 @@ feed_drop(Feed *feed, const RangeSet *numbers, Instant now)
 {
 	rangeset_subtract(&feed->reading, numbers);
 	deferral_drop(feed, numbers);
-	feed_visit_lanes(feed, drop_from_lane, &(Selection){numbers, now});
+	feed_visit_lanes(feed, drop_from_lane, &(ChosenEvents){numbers, now});
 	revival_rewind(feed);
 }

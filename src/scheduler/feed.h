@@ -22,7 +22,7 @@
 #include "lib/pairingheap.h"
 #include "nodes/pg_list.h"
 
-#include "rangeset.h"
+#include "base/rangeset.h"
 #include "scheduler/pace.h"
 
 #define EVICTED_FILTER_BITS 1024
@@ -51,8 +51,41 @@ typedef struct Journal
 	List *unparked; /* Place */
 	List *dead;		/* Failure */
 	List *lanes;	/* Lane */
-	int64 delivered;
+	RangeSet acknowledged;
+	int64 delivered; /* how many those are, counting an event again for each replay */
 } Journal;
+
+/* What all feeds share, and one may have to wait for.  See budget.h. */
+typedef enum Resource
+{
+	RESOURCE_NONE,
+	RESOURCE_SOCKET,
+	RESOURCE_MEMORY,
+} Resource;
+
+/* How a receiver has been answering, from best to worst. */
+typedef enum Standing
+{
+	STANDING_QUICK,
+	STANDING_ANSWERING,
+	STANDING_UNTRIED,
+	STANDING_SLOW,
+	STANDING_DOWN,
+	NSTANDINGS
+} Standing;
+
+/* A feed's dealings with the budget. */
+typedef struct Usage
+{
+	size_t bytes; /* of its large bodies in flight */
+	Resource awaited;
+	dlist_node node; /* in the queue for that */
+	Instant awaited_since;
+	size_t awaited_bytes;
+	bool refused;	   /* in its present turn */
+	bool granted;	   /* it has been woken to take a socket */
+	Resource reported; /* what it has waited so long for that the status should say so */
+} Usage;
 
 typedef struct Feed
 {
@@ -60,14 +93,17 @@ typedef struct Feed
 	Policy policy;
 	Pace pace;
 	bool disabled;	/* by a 410 */
-	bool suspended; /* takes events into chunks, but sends nothing */
+	bool suspended; /* until the relay has applied an operator's change */
 	Instant last_success_at;
-	char *last_error; /* NULL if none since the feed was made */
+	char *last_error;		/* NULL if none since the feed was made */
+	Instant error_noted_at; /* when that last went into the journal */
+	Usage usage;
 
 	/* The chunk that routed events are added to */
 	int64 last_chunk;
 	int open_events; /* 0 if last_chunk is sealed */
 	int open_spans;
+	int open_saves;
 	int64 open_last;
 
 	/* Chunks that are not in lanes yet */
@@ -84,14 +120,14 @@ typedef struct Feed
 	struct lanes_hash *lanes;
 	int weight;			  /* of all of them, in items */
 	dlist_node busy_node; /* in scheduler.busy, if it has any */
-	dlist_head lines[NLINES];
-	int line_lengths[NLINES];
-	int nsending;		 /* lanes that are in a request */
-	dlist_head unknown;	 /* may have parked events: ask the store */
-	dlist_head hungry;	 /* have parked events, and none in memory */
-	pairingheap waiting; /* for a retry */
-	dlist_head requests; /* in flight and counted by the pace, oldest first */
-	uint32 turn;		 /* the line to try first */
+	dlist_head queues[NQUEUES];
+	int queue_lengths[NQUEUES];
+	int nsending;			 /* lanes that are in a request */
+	dlist_head unknown;		 /* may have parked events: ask the store */
+	dlist_head needing_load; /* have parked events, and none in memory */
+	pairingheap waiting;	 /* for a retry */
+	dlist_head requests;	 /* in flight and counted by the pace, oldest first */
+	uint32 turn;			 /* the queue to try first */
 	bool from_back;
 
 	/* Lanes that are only in the store, which lists them by (due, key) */
@@ -103,28 +139,39 @@ typedef struct Feed
 
 	Journal journal;
 	Instant wake_at;
+	bool is_due;
 	pairingheap_node timer; /* in scheduler.timers, unless wake_at is NEVER */
+	dlist_node due_node;	/* in one of scheduler.due, if it is due */
 } Feed;
 
-typedef struct Cargo
+typedef struct RequestItem
 {
 	Lane *lane;
 	LaneItem *item;
-} Cargo;
+	bool sent; /* it was not dropped at the launch */
+} RequestItem;
 
 /* Events to send together.  Those of one lane are adjacent, and in order. */
 typedef struct Request
 {
 	Feed *feed;
-	Line line;
+	ReadyQueue queue;
 	Instant started_at;
 	uint32 round;
 	bool launched;
 	bool counted;
+	bool is_probe;	 /* the receiver was down at the launch */
 	dlist_node node; /* in feed->requests, if counted */
-	int nsent;		 /* the cargo that was not dropped at launch */
-	int ncargo;
-	Cargo cargo[FLEXIBLE_ARRAY_MEMBER];
+
+	/* See budget.c */
+	size_t bytes;
+	bool is_overdraft;
+	Standing standing; /* of its feed at the launch */
+	dlist_node budget_node;
+
+	int nsent; /* how many of the items were sent */
+	int nitems;
+	RequestItem items[FLEXIBLE_ARRAY_MEMBER];
 } Request;
 
 /* What the store remembers of a feed. */
@@ -134,8 +181,9 @@ typedef struct FeedState
 	int64 nlanes;
 	bool down;
 	bool answering; /* its last outcome was a success */
+	bool slow;
 	bool disabled;
-	Instant held_until;
+	Instant retry_after_until;
 	Instant rate_from;
 } FeedState;
 
@@ -149,11 +197,16 @@ typedef struct Scheduler
 	int nbusy;
 	dlist_head busy; /* the feeds that have weight */
 	pairingheap timers;
+	dlist_head
+		due[2]; /* feeds whose timers have fired: those that are not quick, and those that are */
 	dlist_head changed; /* feeds with something in their journal */
 	int journal_rows;
 	bool needs_saving; /* a feed cannot go on until the journal is stored */
 
-	/* When the relay last had time to spare.  A request that began later never saw it wait. */
+	/*
+	 * When the relay last had time to spare.  If it had none during a request, then the relay and
+	 * not the receiver limits the rate, and pace.c does not widen the window.
+	 */
 	Instant awaited_at;
 } Scheduler;
 
@@ -162,7 +215,8 @@ extern Scheduler scheduler;
 /* feed.c */
 extern void scheduler_init(MemoryContext context, int max_weight);
 extern Instant scheduler_next_wake(void);
-extern Feed *scheduler_due_feed(Instant now);
+extern void scheduler_fire_timers(Instant now);
+extern Feed *scheduler_due_feed(bool quick);
 extern Feed *feed_create(void *owner, const Policy *policy, const FeedState *state);
 extern void feed_destroy(Feed *feed);
 extern void feed_wake(Feed *feed, Instant at);
@@ -172,14 +226,16 @@ extern int feed_share(const Feed *feed);
 
 /* intake.c */
 extern void feed_route(Feed *feed, const Entry *entry, Instant now);
+extern bool feed_wants_events(const Feed *feed);
 extern int64 feed_reserve_chunk(Feed *feed);
-extern void feed_expect_chunks(Feed *feed);
 extern void feed_refill(Feed *feed, Instant now);
 
 /* dispatch.c */
-extern Request *feed_take(Feed *feed, Instant now);
+extern bool feed_is_ready(Feed *feed, Instant now, ReadyQueue *queue);
+extern Request *feed_take(Feed *feed, ReadyQueue queue, Instant now);
 extern int feed_peek(const Request *request, EventRef *events, int max);
-extern bool request_launch(Request *request, int ncargo, Instant now);
+extern bool request_launch(Request *request, int nitems, size_t bytes, Instant now);
+extern void request_abandon(Request *request, Instant now);
 extern void request_end(Request *request, const Reply *reply, Instant now);
 
 static inline bool

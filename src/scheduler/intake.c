@@ -11,8 +11,10 @@
 #include "scheduler/lane.h"
 
 /* A chunk is rewritten whole whenever it changes, so keep it small. */
-#define CHUNK_EVENTS 8192
 #define CHUNK_SPANS 128
+
+/* Each save also leaves an old version of the row, which an old snapshot would keep. */
+#define CHUNK_SAVES 16
 
 #define LARGEST_READ 2048
 
@@ -52,7 +54,7 @@ admit_or_defer(Feed *feed, const Entry *entry, int64 chunk, Instant now)
 }
 
 /* There may be chunks in the store that the feed has not seen. */
-void
+static void
 feed_expect_chunks(Feed *feed)
 {
 	if (!feed->behind)
@@ -73,11 +75,11 @@ feed_reserve_chunk(Feed *feed)
 static void
 add_to_open_chunk(Feed *feed, int64 sequence)
 {
-	if (feed->open_events == 0 || feed->open_events >= CHUNK_EVENTS ||
-		feed->open_spans >= CHUNK_SPANS)
+	if (feed->open_events == 0 || block_start(sequence) != block_start(feed->open_last) ||
+		feed->open_spans >= CHUNK_SPANS || feed->open_saves >= CHUNK_SAVES)
 	{
 		feed->last_chunk++;
-		feed->open_events = feed->open_spans = 0;
+		feed->open_events = feed->open_spans = feed->open_saves = 0;
 	}
 	feed->open_events++;
 	feed->open_spans += sequence != feed->open_last + 1;
@@ -97,6 +99,7 @@ feed_route(Feed *feed, const Entry *entry, Instant now)
 	if (!feed->behind)
 	{
 		feed->read_chunk = feed->last_chunk;
+		feed->probed = false;
 		admit_or_defer(feed, entry, feed->last_chunk, now);
 		feed_wake(feed, now);
 	}
@@ -159,20 +162,27 @@ static bool
 should_read(const Feed *feed)
 {
 	const Pace *pace = &feed->pace;
-	int fresh = feed->line_lengths[LINE_FRESH];
+	int fresh = feed->queue_lengths[QUEUE_FRESH];
 	int64 enough = Max(pace->window, FEW_LANES);
 
 	if (pace_is_down(pace) && pace->unreachable)
 		return fresh == 0 && feed->weight < feed_share(feed) / 2;
 	if (pace_is_down(pace))
 		return fresh == 0 || feed->probed;
-	if (pace_is_slowed(pace) && !pace_is_silent(pace))
+	if (pace_is_slowed(pace) && !pace_may_be_down(pace))
 		return true;
 	if (feed->weight < feed_share(feed))
 		return fresh < 2 * enough * feed->policy.batch_size;
 
-	/* Requests that hang go past the window, so an empty line counts too. */
+	/* Requests that hang go past the window, so an empty queue counts too. */
 	return fresh + feed->nsending < (fresh == 0 ? Max(enough, feed->policy.max_in_flight) : enough);
+}
+
+/* Has it read all its chunks, and would it read on if there were more? */
+bool
+feed_wants_events(const Feed *feed)
+{
+	return feed_is_sending(feed) && !feed->behind && should_read(feed);
 }
 
 static void

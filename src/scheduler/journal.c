@@ -15,8 +15,10 @@
 static void
 touch(Feed *feed)
 {
-	if (!feed->journal.changed)
-		dlist_push_tail(&scheduler.changed, &feed->journal.node);
+	if (feed->journal.changed)
+		return;
+	dlist_push_tail(&scheduler.changed, &feed->journal.node);
+	feed->journal.acknowledged = rangeset_in(scheduler.journal_context);
 	feed->journal.changed = true;
 }
 
@@ -52,6 +54,14 @@ journal_progress(Feed *feed)
 {
 	feed->journal.progress_changed = true;
 	touch(feed);
+}
+
+void
+journal_acknowledged(Feed *feed, int64 sequence)
+{
+	journal_progress(feed);
+	rangeset_add(&feed->journal.acknowledged, sequence);
+	feed->journal.delivered++;
 }
 
 ChunkEdit *
@@ -97,9 +107,9 @@ journal_park(Feed *feed, Lane *lane, int64 place, int64 sequence)
 }
 
 void
-journal_unpark(Feed *feed, Lane *lane, int64 place)
+journal_unpark(Feed *feed, Lane *lane, int64 place, int64 sequence)
 {
-	append_place(feed, &feed->journal.unparked, lane, place, 0);
+	append_place(feed, &feed->journal.unparked, lane, place, sequence);
 }
 
 void
@@ -133,6 +143,7 @@ journal_describe_lane(const Lane *lane, StoredLane *stored)
 
 	*stored = (StoredLane){
 		.key = lane->key,
+		.is_stored = lane->stored,
 		.first_place = head_is_parked ? lane->head->home : lane->unread_place,
 		.end_place = lane->end_place,
 		.due_at = lane->due_at,
@@ -176,9 +187,7 @@ journal_saved(void)
 		foreach(cell, feed->journal.lanes)
 			lane_saved(feed, lfirst(cell));
 
-		/* Another relay may be reading the chunks of a suspended feed. */
-		if (feed->suspended)
-			feed->open_events = 0;
+		feed->open_saves += feed->journal.chunks != NIL;
 		feed->unsaved_chunk = 0;
 		journal_discard(feed);
 		feed_wake(feed, 0);

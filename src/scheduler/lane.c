@@ -56,10 +56,10 @@ compare_due(const pairingheap_node *a, const pairingheap_node *b, void *unused)
 void
 feed_init_lanes(Feed *feed)
 {
-	for (int line = 0; line < NLINES; line++)
-		dlist_init(&feed->lines[line]);
+	for (int queue = 0; queue < NQUEUES; queue++)
+		dlist_init(&feed->queues[queue]);
 	dlist_init(&feed->unknown);
-	dlist_init(&feed->hungry);
+	dlist_init(&feed->needing_load);
 	feed->waiting.ph_compare = compare_due;
 }
 
@@ -175,7 +175,7 @@ finish_item(Feed *feed, Lane *lane, LaneItem *previous)
 	const LaneItem *item = previous ? previous->next : lane->head;
 
 	if (item->parked)
-		journal_unpark(feed, lane, item->home);
+		journal_unpark(feed, lane, item->home, item->event.sequence);
 	else
 		rangeset_add(&journal_chunk(feed, item->home)->removed, item->event.sequence);
 	if (!previous)
@@ -231,10 +231,11 @@ lane_set_state(Feed *feed, Lane *lane, LaneState state)
 {
 	if (lane->state == LANE_WAITING)
 		pairingheap_remove(&feed->waiting, &lane->timer);
-	else if (lane->state == LANE_UNKNOWN || lane->state == LANE_HUNGRY || lane->state == LANE_READY)
+	else if (lane->state == LANE_UNKNOWN || lane->state == LANE_NEEDS_LOAD ||
+			 lane->state == LANE_READY)
 		dlist_delete(&lane->node);
 	if (lane->state == LANE_READY)
-		feed->line_lengths[lane->line]--;
+		feed->queue_lengths[lane->queue]--;
 	feed->nsending += (state == LANE_SENDING) - (lane->state == LANE_SENDING);
 
 	lane->state = state;
@@ -242,13 +243,13 @@ lane_set_state(Feed *feed, Lane *lane, LaneState state)
 		pairingheap_add(&feed->waiting, &lane->timer);
 	else if (state == LANE_UNKNOWN)
 		dlist_push_tail(&feed->unknown, &lane->node);
-	else if (state == LANE_HUNGRY)
-		dlist_push_tail(&feed->hungry, &lane->node);
+	else if (state == LANE_NEEDS_LOAD)
+		dlist_push_tail(&feed->needing_load, &lane->node);
 	else if (state == LANE_READY)
 	{
-		lane->line = lane->failure || lane->revived ? LINE_RETURNING : LINE_FRESH;
-		dlist_push_tail(&feed->lines[lane->line], &lane->node);
-		feed->line_lengths[lane->line]++;
+		lane->queue = lane->failure || lane->revived ? QUEUE_RETRY : QUEUE_FRESH;
+		dlist_push_tail(&feed->queues[lane->queue], &lane->node);
+		feed->queue_lengths[lane->queue]++;
 	}
 }
 
@@ -269,5 +270,5 @@ lane_requeue(Feed *feed, Lane *lane, Instant now)
 	else if (lane->due_at > now)
 		lane_set_state(feed, lane, LANE_WAITING);
 	else
-		lane_set_state(feed, lane, lane->head ? LANE_READY : LANE_HUNGRY);
+		lane_set_state(feed, lane, lane->head ? LANE_READY : LANE_NEEDS_LOAD);
 }

@@ -14,10 +14,10 @@
 
 typedef enum LaneState
 {
-	LANE_IDLE,	  /* in no list: empty, or between two states */
-	LANE_UNKNOWN, /* in feed->unknown */
-	LANE_HUNGRY,  /* in feed->hungry */
-	LANE_READY,	  /* in feed->lines[line] */
+	LANE_IDLE,		 /* in no list: empty, or between two states */
+	LANE_UNKNOWN,	 /* in feed->unknown */
+	LANE_NEEDS_LOAD, /* in feed->needing_load */
+	LANE_READY,		 /* in feed->queues[queue] */
 	LANE_SENDING,
 	LANE_WAITING, /* in feed->waiting */
 	LANE_EVICTED, /* forgotten once the journal is stored */
@@ -32,7 +32,7 @@ struct Lane
 	int nsending;	 /* so many items at the head are in a request */
 	int batch_limit; /* narrowed by a failed batch, to find the event at fault */
 	LaneState state;
-	Line line;
+	ReadyQueue queue;
 	bool changed; /* in the journal */
 	bool stored;  /* the store has a StoredLane for it */
 	bool revived; /* came due in the store, and has not been tried since */
@@ -94,7 +94,7 @@ lane_has_unread(const Lane *lane)
 	return lane->unread_place < lane->end_place;
 }
 
-/* Then all its events are parked: in a chunk they would keep housekeeping from passing it. */
+/* Then all its events are parked, so that a new relay need not read them from chunks again. */
 static inline bool
 lane_keeps_failing(const Lane *lane)
 {

@@ -23,17 +23,18 @@
 #define SMALLEST_WINDOW 4
 #define ROUNDS_BETWEEN_EXPERIMENTS 16
 #define NEGLIGIBLE_LATENCY MILLISECONDS(1)
+#define QUICK_REPLY MILLISECONDS(100)
 
-#define SILENCES_FOR_OUTAGE 3
+#define FAILURES_FOR_OUTAGE 3
 #define TIME_FOR_OUTAGE SECONDS(1)
 #define LONGEST_PROBE_GAP SECONDS(24) /* under 30 s with jitter */
 #define LONGEST_FRESH_PROBE_GAP SECONDS(5)
 
-#define FULL_CREDIT 200.0
-#define CREDIT_PER_ACKNOWLEDGEMENT 10.0 /* so "nearly all fail" means over 10 in 11 */
+#define FULL_BUDGET 200.0
+#define BUDGET_PER_ACKNOWLEDGEMENT 10.0 /* so "nearly all fail" means over 10 in 11 */
 #define COST_OF_REFUSAL 1.0
-#define COST_OF_SILENCE 2.0
-#define CREDIT_PER_SECOND 25.0
+#define COST_OF_UNAVAILABLE 2.0
+#define BUDGET_PER_SECOND 25.0
 #define SLOWED_GAP MILLISECONDS(20)
 
 /* Timers fire late.  A rate limit may catch up this much, or it would undershoot. */
@@ -45,26 +46,26 @@ pace_init(Pace *pace, bool down)
 {
 	*pace = (Pace){.window = FIRST_WINDOW,
 				   .round_quickest = PG_INT64_MAX,
-				   .credit = FULL_CREDIT,
+				   .failure_budget = FULL_BUDGET,
 				   .down = down,
-				   .silences = down ? SILENCES_FOR_OUTAGE : 0};
+				   .unavailable = down ? FAILURES_FOR_OUTAGE : 0};
 }
 
 /* An operator has changed something, so what we learned of the receiver may be untrue. */
 void
 pace_forgive(Pace *pace)
 {
-	pace->held_until = 0;
-	pace->silences = Min(pace->silences, 1);
-	pace->down = pace->unreachable = false;
-	pace->credit = FULL_CREDIT;
+	pace->retry_after_until = 0;
+	pace->unavailable = Min(pace->unavailable, 1);
+	pace->down = pace->unreachable = pace->slow = false;
+	pace->failure_budget = FULL_BUDGET;
 }
 
 /* The receiver is down, or may be about to prove so. */
 bool
-pace_is_silent(const Pace *pace)
+pace_may_be_down(const Pace *pace)
 {
-	return pace->silences >= SILENCES_FOR_OUTAGE;
+	return pace->unavailable >= FAILURES_FOR_OUTAGE;
 }
 
 bool
@@ -73,17 +74,31 @@ pace_is_down(const Pace *pace)
 	return pace->down;
 }
 
+/* It is answering now, and soon after each request. */
+bool
+pace_is_quick(const Pace *pace, Instant now)
+{
+	return pace->answered_at > now - SLOW_REPLY && pace->latency < QUICK_REPLY &&
+		   !pace_may_be_down(pace);
+}
+
+bool
+pace_is_slow(const Pace *pace, Instant now)
+{
+	return pace->slow || (pace->in_flight > 0 && pace->unanswered_since <= now - SLOW_REPLY);
+}
+
 /* Clear of trouble, by a margin. */
 bool
 pace_is_well(const Pace *pace)
 {
-	return !pace_is_down(pace) && pace->credit > FULL_CREDIT * 0.9;
+	return !pace_is_down(pace) && pace->failure_budget > FULL_BUDGET * 0.9;
 }
 
 bool
 pace_is_slowed(const Pace *pace)
 {
-	return pace->credit < FULL_CREDIT / 2;
+	return pace->failure_budget < FULL_BUDGET / 2;
 }
 
 bool
@@ -102,10 +117,11 @@ pace_patience(const Pace *pace)
 static void
 earn(Pace *pace, double amount, Instant now)
 {
-	double seconds = (double) (now - pace->credit_at) / USECS_PER_SEC;
+	double seconds = (double) (now - pace->budget_at) / USECS_PER_SEC;
 
-	pace->credit = fmax(0, fmin(FULL_CREDIT, pace->credit + seconds * CREDIT_PER_SECOND) + amount);
-	pace->credit_at = now;
+	pace->failure_budget =
+		fmax(0, fmin(FULL_BUDGET, pace->failure_budget + seconds * BUDGET_PER_SECOND) + amount);
+	pace->budget_at = now;
 }
 
 static Instant
@@ -123,30 +139,30 @@ is_swamped(const Pace *pace, const Policy *policy)
 	return pace_is_down(pace) && pace->last_latency > policy->timeout / 2;
 }
 
-/* When a request from this line may start, if no reply comes first. */
+/* When a request from this queue may start, if no reply comes first. */
 Instant
-pace_next_start(Pace *pace, const Policy *policy, Line line, Instant now)
+pace_next_start(Pace *pace, const Policy *policy, ReadyQueue queue, Instant now)
 {
-	Instant at = Max(pace->held_until, rate_allows_at(pace, policy));
+	Instant at = Max(pace->retry_after_until, rate_allows_at(pace, policy));
 
 	if (pace->in_flight >= policy->max_in_flight)
 		return NEVER;
 
 	/* Retries that hang must leave room for new events. */
-	if (line == LINE_RETURNING &&
+	if (queue == QUEUE_RETRY &&
 		pace->returning >= policy->max_in_flight - (policy->max_in_flight + 2) / 4)
 		return NEVER;
 
 	if (is_swamped(pace, policy) && pace->in_flight > 0)
 		return NEVER;
 	if (pace_is_down(pace))
-		return Max(at, pace->probe_at[line]);
+		return Max(at, pace->probe_at[queue]);
 
-	/* Retries slow down first, which leaves credit for new events. */
+	/* Retries slow down first, which leaves failure_budget for new events. */
 	if (pace_is_slowed(pace))
 	{
 		earn(pace, 0, now);
-		if (line == LINE_RETURNING || pace->credit < 1)
+		if (queue == QUEUE_RETRY || pace->failure_budget < 1)
 			at = Max(at, pace->slowed_at);
 	}
 
@@ -170,9 +186,9 @@ step_of(const Policy *policy, int index)
  * only look like an outage, a good one is what shows it.
  */
 static int64
-probe_gap(const Policy *policy, Line line, int probes)
+probe_gap(const Policy *policy, ReadyQueue queue, int probes)
 {
-	if (line == LINE_FRESH)
+	if (queue == QUEUE_FRESH)
 		return (int64) fmin(MILLISECONDS(50) * pow(1.25, probes), LONGEST_FRESH_PROBE_GAP);
 
 	int64 doubling = (int64) fmin(MILLISECONDS(100) * pow(2, probes), LONGEST_PROBE_GAP);
@@ -181,26 +197,30 @@ probe_gap(const Policy *policy, Line line, int probes)
 }
 
 void
-pace_started(Pace *pace, const Policy *policy, Line line, Instant now)
+pace_started(Pace *pace, const Policy *policy, ReadyQueue queue, Instant now)
 {
-	pace->round_was_idle |= pace->in_flight++ == 0;
-	pace->returning += line == LINE_RETURNING;
+	if (pace->in_flight++ == 0)
+	{
+		pace->round_was_idle = true;
+		pace->unanswered_since = now;
+	}
+	pace->returning += queue == QUEUE_RETRY;
 	pace->counted++;
 	pace->last_activity = now;
 	pace->slowed_at = now + SLOWED_GAP;
 	pace->rate_from = Max(rate_allows_at(pace, policy), now - RATE_SLACK);
 	if (pace_is_down(pace))
 	{
-		pace->probe_at[line] = now + probe_gap(policy, line, pace->probes[line]);
-		pace->probes[line] = Min(pace->probes[line] + 1, 100);
+		pace->probe_at[queue] = now + probe_gap(policy, queue, pace->probes[queue]);
+		pace->probes[queue] = Min(pace->probes[queue] + 1, 100);
 	}
 }
 
 void
-pace_ended(Pace *pace, Line line)
+pace_ended(Pace *pace, ReadyQueue queue)
 {
 	pace->in_flight--;
-	pace->returning -= line == LINE_RETURNING;
+	pace->returning -= queue == QUEUE_RETRY;
 }
 
 static void
@@ -209,7 +229,7 @@ begin_round(Pace *pace, int window)
 	pace->just_widened = window > pace->window;
 	pace->window = window;
 	pace->round++;
-	pace->round_replies = pace->round_silences = 0;
+	pace->round_replies = pace->round_unavailable = 0;
 	pace->round_latency = pace->round_slowest = 0;
 	pace->round_quickest = PG_INT64_MAX;
 	pace->round_was_full = pace->round_was_idle = false;
@@ -232,9 +252,9 @@ has_headroom(const Pace *pace, const Policy *policy)
 static void
 end_round(Pace *pace, const Policy *policy, bool may_widen)
 {
-	int answers = pace->round_replies - pace->round_silences;
+	int answers = pace->round_replies - pace->round_unavailable;
 	int64 mean = answers ? Max(pace->round_latency / answers, 1) : pace->latency;
-	bool overloaded = pace->round_silences * 4 > pace->round_replies;
+	bool overloaded = pace->round_unavailable * 4 > pace->round_replies;
 	bool only_queued = mean > pace->latency * 7 / 5 && mean > NEGLIGIBLE_LATENCY;
 	int window = pace->window;
 
@@ -258,21 +278,22 @@ end_round(Pace *pace, const Policy *policy, bool may_widen)
 }
 
 static void
-note_silence(Pace *pace, const Policy *policy, Instant now)
+note_unavailable(Pace *pace, const Policy *policy, Instant now)
 {
 	if (pace->down)
 		return;
-	pace->silences++;
-	earn(pace, -COST_OF_SILENCE, now);
-	if (!pace_is_silent(pace) || (!pace->unreachable && now < pace->answered_at + TIME_FOR_OUTAGE))
+	pace->unavailable++;
+	earn(pace, -COST_OF_UNAVAILABLE, now);
+	if (!pace_may_be_down(pace) ||
+		(!pace->unreachable && now < pace->answered_at + TIME_FOR_OUTAGE))
 		return;
 
 	/* Probes set the pace from here on, and the first answer starts afresh. */
 	pace->down = true;
-	pace->credit = FULL_CREDIT;
+	pace->failure_budget = FULL_BUDGET;
 	pace->rounds_to_rest = 0;
-	for (int line = 0; line < NLINES; line++)
-		pace->probe_at[line] = pace->probes[line] = 0;
+	for (int queue = 0; queue < NQUEUES; queue++)
+		pace->probe_at[queue] = pace->probes[queue] = 0;
 	if (is_swamped(pace, policy))
 		pace->latency = pace->last_latency;
 	begin_round(pace, is_swamped(pace, policy) ? 1 : Min(pace->window, FIRST_WINDOW));
@@ -282,10 +303,10 @@ static void
 note_answer(Pace *pace, Outcome outcome, int64 latency, Instant now)
 {
 	pace->answers++;
-	pace->answered_at = now;
-	pace->silences = 0;
+	pace->answered_at = pace->unanswered_since = now;
+	pace->unavailable = 0;
 	pace->down = false;
-	earn(pace, outcome == OUTCOME_ACKNOWLEDGED ? CREDIT_PER_ACKNOWLEDGEMENT : -COST_OF_REFUSAL,
+	earn(pace, outcome == OUTCOME_ACKNOWLEDGED ? BUDGET_PER_ACKNOWLEDGEMENT : -COST_OF_REFUSAL,
 		 now);
 	if (pace->latency == 0)
 		pace->latency = pace->quickest = Max(latency, 1);
@@ -294,33 +315,34 @@ note_answer(Pace *pace, Outcome outcome, int64 latency, Instant now)
 }
 
 void
-pace_replied(Pace *pace, const Policy *policy, const Reply *reply, const Passage *passage,
+pace_replied(Pace *pace, const Policy *policy, const Reply *reply, const RequestTiming *timing,
 			 Instant now)
 {
 	bool silence = reply->outcome == OUTCOME_UNAVAILABLE || reply->outcome == OUTCOME_UNREACHABLE;
 
 	pace->last_activity = now;
 	if (reply->retry_after > 0)
-		pace->held_until = Max(pace->held_until, now + reply->retry_after);
+		pace->retry_after_until = Max(pace->retry_after_until, now + reply->retry_after);
 	pace->unreachable = reply->outcome == OUTCOME_UNREACHABLE;
+	pace->slow = timing->latency >= SLOW_REPLY;
 	if (silence)
-		note_silence(pace, policy, now);
+		note_unavailable(pace, policy, now);
 	else
-		note_answer(pace, reply->outcome, passage->latency, now);
+		note_answer(pace, reply->outcome, timing->latency, now);
 
 	/* That an event fails again says nothing about the width. */
-	if (passage->round != pace->round || pace->down || (silence && passage->line == LINE_RETURNING))
+	if (timing->round != pace->round || pace->down || (silence && timing->queue == QUEUE_RETRY))
 		return;
 	if (silence)
-		pace->round_silences++;
+		pace->round_unavailable++;
 	else
 	{
-		pace->round_latency += passage->latency;
-		pace->round_quickest = Min(pace->round_quickest, passage->latency);
-		pace->round_slowest = Max(pace->round_slowest, passage->latency);
+		pace->round_latency += timing->latency;
+		pace->round_quickest = Min(pace->round_quickest, timing->latency);
+		pace->round_slowest = Max(pace->round_slowest, timing->latency);
 	}
 	if (++pace->round_replies >= pace->window)
-		end_round(pace, policy, passage->awaited);
+		end_round(pace, policy, timing->awaited);
 }
 
 /* In an outage the retry is a probe, and so may not be far from the last one's start. */

@@ -7,26 +7,31 @@
 
 #include "scheduler/types.h"
 
-/* Lanes wait in two lines, so that neither new events nor retries crowd the other out. */
-typedef enum Line
+/* A receiver that takes this long gets less of what all share. */
+#define SLOW_REPLY SECONDS(1)
+
+/* Lanes wait in two queues, so that neither new events nor retries crowd the other out. */
+typedef enum ReadyQueue
 {
-	LINE_FRESH,
-	LINE_RETURNING, /* has failed, or comes back from parking */
-	NLINES
-} Line;
+	QUEUE_FRESH,
+	QUEUE_RETRY, /* has failed, or comes back from parking */
+	NQUEUES
+} ReadyQueue;
 
 typedef struct Pace
 {
 	int in_flight;
-	int returning; /* of those, from LINE_RETURNING */
+	int returning; /* of those, from QUEUE_RETRY */
 	int window;	   /* requests allowed in flight ... */
 	int counted;   /* ... of those that are not stragglers */
 	Instant last_activity;
+	Instant unanswered_since; /* with requests in flight: when the wait for an answer began */
+	bool slow;				  /* the last request took SLOW_REPLY or more */
 
 	/* A round is one window's worth of requests, all started at the same width. */
 	uint32 round;
 	int round_replies;
-	int round_silences;
+	int round_unavailable;
 	int64 round_latency;
 	int64 round_quickest;
 	int64 round_slowest;
@@ -38,44 +43,46 @@ typedef struct Pace
 	int64 quickest;
 	int64 last_latency;
 
-	Instant held_until; /* Retry-After */
-	Instant rate_from;	/* the last start, as rate_limit counts it */
+	Instant retry_after_until; /* Retry-After */
+	Instant rate_from;		   /* the last start, as rate_limit counts it */
 
 	/* Outages */
-	int64 answers; /* replies that showed the receiver to be there */
-	int silences;  /* other outcomes since the last of them */
+	int64 answers;	 /* replies that showed the receiver to be there */
+	int unavailable; /* other outcomes since the last of them */
 	Instant answered_at;
 	bool down;
 	bool unreachable;
-	int probes[NLINES];
-	Instant probe_at[NLINES];
+	int probes[NQUEUES];
+	Instant probe_at[NQUEUES];
 
-	/* Failures spend credit; acknowledgements and time earn it back. */
-	double credit;
-	Instant credit_at;
+	/* Failures spend failure_budget; acknowledgements and time earn it back. */
+	double failure_budget;
+	Instant budget_at;
 	Instant slowed_at;
 } Pace;
 
 /* How one request went, apart from its reply. */
-typedef struct Passage
+typedef struct RequestTiming
 {
-	Line line;
+	ReadyQueue queue;
 	uint32 round;
 	int64 latency;
 	bool awaited; /* the relay had time to spare meanwhile */
-} Passage;
+} RequestTiming;
 
 extern void pace_init(Pace *pace, bool down);
 extern void pace_forgive(Pace *pace);
-extern Instant pace_next_start(Pace *pace, const Policy *policy, Line line, Instant now);
-extern void pace_started(Pace *pace, const Policy *policy, Line line, Instant now);
-extern void pace_ended(Pace *pace, Line line);
+extern Instant pace_next_start(Pace *pace, const Policy *policy, ReadyQueue queue, Instant now);
+extern void pace_started(Pace *pace, const Policy *policy, ReadyQueue queue, Instant now);
+extern void pace_ended(Pace *pace, ReadyQueue queue);
 extern void pace_replied(Pace *pace, const Policy *policy, const Reply *reply,
-						 const Passage *passage, Instant now);
+						 const RequestTiming *timing, Instant now);
 extern int64 pace_retry_delay(const Policy *policy, const Failure *failure, bool in_outage,
 							  int64 latency, Instant now);
 extern int64 pace_patience(const Pace *pace);
-extern bool pace_is_silent(const Pace *pace);
+extern bool pace_may_be_down(const Pace *pace);
+extern bool pace_is_quick(const Pace *pace, Instant now);
+extern bool pace_is_slow(const Pace *pace, Instant now);
 extern bool pace_is_down(const Pace *pace);
 extern bool pace_is_well(const Pace *pace);
 extern bool pace_is_slowed(const Pace *pace);

@@ -37,7 +37,7 @@ lane_park(Feed *feed, Lane *lane, int nitems)
 
 		/* It must not come back from the store as one to send. */
 		if (item->dropped)
-			journal_unpark(feed, lane, item->home);
+			journal_unpark(feed, lane, item->home, item->event.sequence);
 	}
 }
 
@@ -76,7 +76,7 @@ int
 parking_allowance(const Feed *feed)
 {
 	int room = feed_share(feed) / 2;
-	int at_work = feed->nsending + feed->line_lengths[LINE_FRESH];
+	int at_work = feed->nsending + feed->queue_lengths[QUEUE_FRESH];
 
 	return Max(Min(Max(feed->policy.batch_size, room / 32), room / (at_work + 1)), 1);
 }
@@ -94,7 +94,7 @@ shed_lane(Feed *feed, Lane *lane, void *now)
 
 /*
  * Frees a good part of the feed's share: waiting lanes, deep ones, then those in
- * line.  Retries keep their order.  Of untried lanes the newest stay, since it is
+ * queue.  Retries keep their order.  Of untried lanes the newest stay, since it is
  * to find a healthy one among them that the feed reads on.
  */
 void
@@ -107,12 +107,13 @@ parking_shed(Feed *feed, Instant now)
 	/* An evicted lane keeps its own weight until the journal is stored. */
 	int leaving = 0;
 
-	for (int line = NLINES - 1; line >= 0; line--)
+	for (int queue = NQUEUES - 1; queue >= 0; queue--)
 	{
-		while (feed->weight - leaving > target && feed->line_lengths[line] > 1)
+		while (feed->weight - leaving > target && feed->queue_lengths[queue] > 1)
 		{
-			dlist_head *lanes = &feed->lines[line];
-			dlist_node *node = line == LINE_FRESH ? dlist_head_node(lanes) : dlist_tail_node(lanes);
+			dlist_head *lanes = &feed->queues[queue];
+			dlist_node *node =
+				queue == QUEUE_FRESH ? dlist_head_node(lanes) : dlist_tail_node(lanes);
 
 			lane_evict(feed, dlist_container(Lane, node, node), now);
 			leaving += LANE_WEIGHT;

@@ -70,7 +70,7 @@ restore_lane(Feed *feed, Lane *lane, const StoredLane *stored, Instant now)
 		lane_set_failure(feed, lane, &stored->failure);
 
 	/* When it failed is not stored, but if the last outcome was an answer, that came later. */
-	lane->answers_at_failure = Max(feed->pace.answers - (feed->pace.silences == 0), 0);
+	lane->answers_at_failure = Max(feed->pace.answers - (feed->pace.unavailable == 0), 0);
 	if (--feed->nevicted <= 0)
 		revival_expect(feed, 0);
 	lane_requeue(feed, lane, now);
@@ -119,17 +119,17 @@ most_to_revive(const Feed *feed)
 }
 
 /*
- * Whether the line of returning lanes is short.  A feed that is over its share
+ * Whether the queue of returning lanes is short.  A feed that is over its share
  * waits for it to be empty, or it would shed and revive the same lanes in turn.
  */
 static bool
 wants_returning(Feed *feed)
 {
 	int64 used_at_once = (int64) feed->pace.window * feed->policy.batch_size;
-	int length = feed->line_lengths[LINE_RETURNING];
+	int length = feed->queue_lengths[QUEUE_RETRY];
 
 	if (feed->weight >= feed_share(feed))
-		return length == 0 && dlist_is_empty(&feed->hungry);
+		return length == 0 && dlist_is_empty(&feed->needing_load);
 	return length < Min(used_at_once, most_to_revive(feed));
 }
 
@@ -179,9 +179,9 @@ revival_bring_due(Feed *feed, Instant now)
 }
 
 /*
- * Puts the waiting lanes that are due back in line.  But while lanes in the store
+ * Puts the waiting lanes that are due back in queue.  But while lanes in the store
  * wait for room there, retries queue behind them, or a few that fail quickly
- * would keep the line full for ever.
+ * would keep the queue full for ever.
  */
 void
 revival_end_waits(Feed *feed, Instant now)
@@ -233,7 +233,7 @@ revival_reload(Feed *feed, Instant now)
 	bool failing = true;
 	dlist_iter iterator;
 
-	dlist_foreach(iterator, &feed->hungry)
+	dlist_foreach(iterator, &feed->needing_load)
 	{
 		const Lane *lane = dlist_container(Lane, node, iterator.cur);
 
@@ -258,6 +258,6 @@ revival_reload(Feed *feed, Instant now)
 
 	for (int i = 0; i < nranges; i++)
 		reload_lane(feed, lane_find(feed, ranges[i].lane), places, &next, max, now);
-	if (!dlist_is_empty(&feed->hungry))
+	if (!dlist_is_empty(&feed->needing_load))
 		feed_wake(feed, now);
 }

@@ -5,15 +5,8 @@
 #ifndef OUTBOX_SCHEDULER_TYPES_H
 #define OUTBOX_SCHEDULER_TYPES_H
 
-#include "storage/itemptr.h"
-
-#include "clock.h"
-
-typedef struct EventRef
-{
-	int64 sequence;
-	ItemPointerData tid; /* where the row was last seen, or invalid: only a hint */
-} EventRef;
+#include "base/clock.h"
+#include "event/event.h"
 
 /* An event, and the lane that keeps it in order: the hash of its entity. */
 typedef struct Entry

@@ -6,24 +6,27 @@
 #include "compat.h"
 
 #include "scheduler/backlog.h"
-#include "store/origins.h"
 #include "store/sql.h"
 #include "store/subscriptions.h"
 #include "store/transaction.h"
 
 #define LANE_COLUMNS \
 	"SELECT key, first_place, end_place, due_at, sequence, attempts, strikes, last_status," \
-	"       last_error, last_response FROM outbox.lane WHERE subscriber = $1"
+	"       last_error, last_response FROM outbox.lane"
 
 static Statement next_chunk = {
 	"SELECT id, numbers FROM outbox.chunk WHERE subscriber = $1 AND id > $2 AND id < $3"
 	" ORDER BY id LIMIT 1",
 	{INT8OID, INT8OID, INT8OID}};
 
-static Statement find_lanes = {LANE_COLUMNS " AND key = ANY ($2)", {INT8OID, INT8ARRAYOID}};
+static Statement find_lanes = {
+	"SELECT l.* FROM unnest($2) wanted, LATERAL (" LANE_COLUMNS
+	" WHERE subscriber = $1 AND key = wanted ORDER BY saved_at DESC LIMIT 1) l",
+	{INT8OID, INT8ARRAYOID}};
 
 static Statement lanes_by_due = {
-	LANE_COLUMNS " AND (due_at, key) > ($2, $3) ORDER BY due_at, key LIMIT $4",
+	LANE_COLUMNS
+	" WHERE subscriber = $1 AND (due_at, key) > ($2, $3) ORDER BY due_at, key LIMIT $4",
 	{INT8OID, TIMESTAMPTZOID, INT8OID, INT8OID},
 };
 
@@ -58,16 +61,15 @@ int
 backlog_read_events(void *owner, const RangeSet *numbers, int max, Entry *entries,
 					int64 *stopped_at)
 {
-	Log *log = transaction_log();
-	const LogRow *row;
+	EventScan *scan = transaction_scan();
+	const EventRow *row;
 	int count = 0;
 
-	log_seek(log, numbers);
-	for (int seen = 0; seen < max && (row = log_next(log)); seen++)
-		if (origin_is_own(row->origin) &&
-			subscription_has_topic(owner, row->topic, row->topic_length))
-			entries[count++] = (Entry){row->ref, log_lane(row)};
-	*stopped_at = log->position;
+	scan_seek(scan, numbers);
+	for (int seen = 0; seen < max && (row = scan_next(scan)); seen++)
+		if (interest_matches(&((Subscription *) owner)->options.interest, &row->envelope))
+			entries[count++] = (Entry){row->ref, event_lane(row)};
+	*stopped_at = scan->position;
 	return count;
 }
 
@@ -83,6 +85,7 @@ read_lanes(Rows rows)
 
 		*lane = (StoredLane){
 			.key = (uint64) cell_int8(&row[0]),
+			.is_stored = true,
 			.first_place = cell_int8(&row[1]),
 			.end_place = cell_int8(&row[2]),
 			.due_at = cell_int8(&row[3]),

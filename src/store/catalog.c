@@ -47,7 +47,8 @@ relation_changed(Datum unused, Oid relation)
 {
 	if (!cache_is_valid || !OidIsValid(relation) || relation == cached.event ||
 		relation == cached.event_by_sequence || relation == cached.event_by_key ||
-		relation == cached.subscriber)
+		relation == cached.subscriber || relation == cached.change ||
+		relation == cached.change_by_id)
 		invalidate();
 }
 
@@ -125,6 +126,7 @@ load(Catalog *catalog)
 	catalog->sequence = get_relname_relid("event_sequence", schema);
 	catalog->subscriber = get_relname_relid("subscriber", schema);
 	catalog->change = get_relname_relid("change", schema);
+	catalog->change_by_id = get_relname_relid("change_pkey", schema);
 	if (!OidIsValid(identity) || !OidIsValid(catalog->event))
 		return false;
 	check_event_columns(catalog->event);

@@ -30,6 +30,7 @@ typedef struct Catalog
 	Oid sequence;
 	Oid subscriber;
 	Oid change;
+	Oid change_by_id;
 	int32 origin;
 	char version[NAMEDATALEN];
 } Catalog;

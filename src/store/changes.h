@@ -7,43 +7,52 @@
 
 #include "nodes/pg_list.h"
 
-#include "clock.h"
-#include "rangeset.h"
-#include "store/catalog.h"
+#include "base/rangeset.h"
 
 typedef enum ChangeKind
 {
-	CHANGE_RELOAD, /* the subscriber's row was inserted, updated or deleted */
-	CHANGE_RESUME,
+	/* For one subscriber */
+	CHANGE_JOIN,   /* it is new, or newly live, and has yet to go through these numbers */
+	CHANGE_RELOAD, /* its row was updated or deleted */
+	CHANGE_MATCH,  /* it has new topics or a new filter */
 	CHANGE_RETRY,
-	CHANGE_JOIN, /* owe whatever matches among the numbers */
-	CHANGE_ADD,	 /* owe exactly these events */
-	CHANGE_DROP,
+	CHANGE_RESUME,
+	CHANGE_ADD,
+	CHANGE_SKIP,
+
+	/* For all */
+	CHANGE_ERASE,
+	CHANGE_SWEEP, /* these numbers may have events that can now expire */
 } ChangeKind;
 
 typedef struct Change
 {
 	int64 id;
-	bool for_all;
 	int64 subscriber;
 	ChangeKind kind;
-	RangeSet numbers;
+	TransactionId open_xid; /* valid if the active snapshot does not show it as committed */
 } Change;
 
-extern ChangeKind change_kind(const char *name);
+static inline bool
+change_is_for_all(const Change *change)
+{
+	return change->kind >= CHANGE_ERASE;
+}
 
-/* The transactions that have added changes and are still open, as a list of int. */
-extern List *changes_open_xids(const Catalog *catalog);
+/* The Changes with these ids, in order, those of open transactions too. */
+extern List *changes_look(const RangeSet *ids);
+extern RangeSet changes_numbers(int64 id);
+extern void changes_delete(const int64 *ids, int count);
 
-/* The first committed Changes, in order, but for those with the given ids. */
-#define CHANGES_AT_ONCE 128
-extern List *changes_load(int32 origin, const RangeSet *except);
+/* The events that changes will need, even if their transactions are still open. */
+extern RangeSet changes_claimed_numbers(void);
 
-/* These apply one change to the tables.  The journals must be empty. */
-extern void changes_store_owed(int32 origin, const Change *change, int64 chunk);
-extern void changes_store_drop(int32 origin, const Change *change, Instant now);
-extern void changes_store_retry(const Change *change, Instant now);
-extern void changes_store_removal(int64 subscriber);
-extern void changes_delete(int32 origin, const List *changes);
+/*
+ * A counter that moves as soon as a transaction has added a change, well before it commits.
+ * It also moves if outbox.subscriber is truncated, which changes_table_was_replaced() then tells
+ * once.
+ */
+extern uint32 changes_counter(void);
+extern bool changes_table_was_replaced(void);
 
 #endif

@@ -12,11 +12,11 @@
 
 #include "store/catalog.h"
 #include "store/digest.h"
-#include "store/log.h"
+#include "store/event_scan.h"
 #include "store/sql.h"
 
 /* A digest just fits a page. */
-#define BLOCK_SIZE ((BLCKSZ - 192) / (int) sizeof(uint16))
+#define DIGEST_NUMBERS ((BLCKSZ - 192) / (int) sizeof(uint16))
 #define BLOCKS_AT_ONCE 64
 
 static Statement last_block = {"SELECT max(block) FROM outbox.digest WHERE origin = $1", {INT4OID}};
@@ -25,8 +25,10 @@ static Statement insert_digest = {
 	"INSERT INTO outbox.digest VALUES ($1, $2, $3, $4, $5, $6, int8range($2 * $7, ($2 + 1) * $7), $8)",
 	{INT4OID, INT8OID, TIMESTAMPTZOID, TIMESTAMPTZOID, UUIDOID, UUIDOID, INT8OID, BYTEAOID}};
 
-static Statement delete_digests = {"DELETE FROM outbox.digest WHERE origin = $1 AND block < $2",
-								   {INT4OID, INT8OID}};
+static Statement delete_digests = {
+	"DELETE FROM outbox.digest WHERE origin = $1 AND block BETWEEN $2 AND $3 AND NOT EXISTS ("
+	"  SELECT FROM outbox.event WHERE sequence >= lower(numbers) AND sequence < upper(numbers) OFFSET 0)",
+	{INT4OID, INT8OID, INT8OID}};
 
 static Statement read_digests = {
 	"SELECT block, entities FROM outbox.digest WHERE origin = $1 AND block >= $2"
@@ -51,11 +53,11 @@ typedef struct Digest
 } Digest;
 
 static void
-add_event(Digest *digest, const LogRow *row)
+add_event(Digest *digest, const EventRow *row)
 {
 	uint16 *entities = (uint16 *) VARDATA(digest->entities);
 
-	entities[row->ref.sequence % BLOCK_SIZE] = fingerprint(row->entity, row->entity_length);
+	entities[row->ref.sequence % DIGEST_NUMBERS] = fingerprint(row->entity, row->entity_length);
 	digest->first_at = Min(digest->first_at, row->emitted_at);
 	digest->last_at = Max(digest->last_at, row->emitted_at);
 	if (memcmp(row->id, &digest->lowest_id, UUID_LEN) < 0)
@@ -66,10 +68,10 @@ add_event(Digest *digest, const LogRow *row)
 
 /* Digests the block of this row, which the log has just given. */
 static void
-store_block(int32 origin, Log *log, const LogRow *row)
+store_block(int32 origin, EventScan *scan, const EventRow *row)
 {
-	size_t size = VARHDRSZ + BLOCK_SIZE * sizeof(uint16);
-	Digest digest = {row->ref.sequence / BLOCK_SIZE,
+	size_t size = VARHDRSZ + DIGEST_NUMBERS * sizeof(uint16);
+	Digest digest = {row->ref.sequence / DIGEST_NUMBERS,
 					 row->emitted_at,
 					 row->emitted_at,
 					 *row->id,
@@ -77,52 +79,54 @@ store_block(int32 origin, Log *log, const LogRow *row)
 					 palloc0(size)};
 
 	SET_VARSIZE(digest.entities, size);
-	for (; row && row->ref.sequence / BLOCK_SIZE == digest.block; row = log_next(log))
+	for (; row && row->ref.sequence / DIGEST_NUMBERS == digest.block; row = scan_next(scan))
 		add_event(&digest, row);
 	sql_run(&insert_digest, Int32GetDatum(origin), Int64GetDatum(digest.block),
 			Int64GetDatum(digest.first_at), Int64GetDatum(digest.last_at),
 			UUIDPGetDatum(&digest.lowest_id), UUIDPGetDatum(&digest.highest_id),
-			Int64GetDatum(BLOCK_SIZE), PointerGetDatum(digest.entities));
+			Int64GetDatum(DIGEST_NUMBERS), PointerGetDatum(digest.entities));
 }
 
 bool
-digest_next_block(int32 origin, int64 from, int64 end)
+digest_next_block(int32 origin, int64 *from, int64 end)
 {
-	Rows rows = sql_run(&last_block, Int32GetDatum(origin));
-	const NullableDatum *last = row_at(&rows, 0);
-	int64 block = Max(last->isnull ? 0 : cell_int8(last) + 1, from / BLOCK_SIZE);
-	RangeSet numbers = rangeset_span(block * BLOCK_SIZE, end / BLOCK_SIZE * BLOCK_SIZE);
-
-	if (rangeset_is_empty(&numbers))
+	if (*from / DIGEST_NUMBERS >= end / DIGEST_NUMBERS)
 		return false;
 
-	Log *log = log_open(LOG_WITH_OPEN);
+	Rows rows = sql_run(&last_block, Int32GetDatum(origin));
+	const NullableDatum *last = row_at(&rows, 0);
+	int64 block = Max(last->isnull ? 0 : cell_int8(last) + 1, *from / DIGEST_NUMBERS);
+	RangeSet numbers = rangeset_span(block * DIGEST_NUMBERS, end / DIGEST_NUMBERS * DIGEST_NUMBERS);
+	EventScan *scan = scan_open(SCAN_WITH_OPEN);
 
-	log_seek(log, &numbers);
-
-	const LogRow *row = log_next(log);
+	scan_seek(scan, &numbers);
+	const EventRow *row = scan_next(scan);
 
 	if (row)
-		store_block(origin, log, row);
-	log_close(log);
+		store_block(origin, scan, row);
+	else
+		*from = end;
+	scan_close(scan);
 	return row != NULL;
 }
 
 void
-digest_forget_below(int32 origin, int64 number)
+digest_forget_empty(int32 origin, int64 from, int64 end)
 {
-	sql_run(&delete_digests, Int32GetDatum(origin), Int64GetDatum(number / BLOCK_SIZE));
+	/* The block with end in it is not swept whole yet. */
+	sql_run(&delete_digests, Int32GetDatum(origin), Int64GetDatum(from / DIGEST_NUMBERS),
+			Int64GetDatum(end / DIGEST_NUMBERS - 1));
 }
 
 static void
 add_matches(RangeSet *numbers, int64 block, const bytea *digest, uint16 wanted)
 {
 	const uint16 *entities = (const uint16 *) VARDATA(digest);
-	int count = (int) Min((VARSIZE(digest) - VARHDRSZ) / sizeof(uint16), (size_t) BLOCK_SIZE);
+	int count = (int) Min((VARSIZE(digest) - VARHDRSZ) / sizeof(uint16), (size_t) DIGEST_NUMBERS);
 
 	for (int i = 0; i < count; i++)
 		if (entities[i] == wanted)
-			rangeset_add(numbers, block * BLOCK_SIZE + i);
+			rangeset_add(numbers, block * DIGEST_NUMBERS + i);
 }
 
 PG_FUNCTION_INFO_V1(outbox_candidates);
@@ -147,12 +151,12 @@ outbox_candidates(PG_FUNCTION_ARGS)
 		{
 			int64 block = cell_int8(row_at(&rows, i));
 
-			rangeset_add_span(&numbers, next * BLOCK_SIZE, block * BLOCK_SIZE);
+			rangeset_add_span(&numbers, next * DIGEST_NUMBERS, block * DIGEST_NUMBERS);
 			add_matches(&numbers, block, DatumGetByteaP(row_at(&rows, i)[1].value), wanted);
 			next = block + 1;
 		}
 	} while (rows.count == BLOCKS_AT_ONCE);
-	rangeset_add_span(&numbers, next * BLOCK_SIZE, SEQUENCE_END);
+	rangeset_add_span(&numbers, next * DIGEST_NUMBERS, SEQUENCE_END);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
 	return rangeset_datum(&numbers);

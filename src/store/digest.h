@@ -5,8 +5,11 @@
 #ifndef OUTBOX_DIGEST_H
 #define OUTBOX_DIGEST_H
 
-/* Digests the next block below end, if it is complete.  Returns whether it did. */
-extern bool digest_next_block(int32 origin, int64 from, int64 end);
-extern void digest_forget_below(int32 origin, int64 number);
+/* Digests the next complete block from *from to end.  If there is none, moves *from on, and returns
+ * false. */
+extern bool digest_next_block(int32 origin, int64 *from, int64 end);
+
+/* Among those numbers, removes the digests whose events are all gone. */
+extern void digest_forget_empty(int32 origin, int64 from, int64 end);
 
 #endif

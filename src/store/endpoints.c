@@ -8,16 +8,16 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "clock.h"
-#include "http/headers.h"
+#include "base/clock.h"
+#include "event/headers.h"
 #include "store/endpoints.h"
 #include "store/sql.h"
 
 static Statement endpoint_row = {
-	"SELECT url, secret, old_secret, old_secret_until, headers, format, batch_size > 1, timeout,"
-	"       tls_ca, tls_cert, tls_key, url ~ '^[^/]*//[^/?#]*@'"
-	" FROM outbox.subscriber WHERE id = $1",
+	"SELECT *, url ~ '^[^/]*//[^/?#]*@' AS has_credentials FROM outbox.subscriber WHERE id = $1",
 	{INT8OID}};
+
+#define OPTION(name) cell_named(&rows, 0, #name)
 
 static Format
 read_format(const char *name)
@@ -36,7 +36,6 @@ endpoint_load(int64 subscriber)
 	if (rows.count == 0)
 		return NULL;
 
-	const NullableDatum *row = row_at(&rows, 0);
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "outbox endpoint", ALLOCSET_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
@@ -45,18 +44,20 @@ endpoint_load(int64 subscriber)
 	*endpoint = (Endpoint){
 		.context = context,
 		.serial = ++serial,
-		.url = cell_string(&row[0]),
-		.signer = signer_create(cell_string(&row[1])),
-		.old_signer = row[2].isnull ? NULL : signer_create(cell_string(&row[2])),
-		.old_signer_until = cell_int8(&row[3]),
-		.headers = row[4].isnull ? NIL : headers_list(DatumGetJsonbP(row[4].value)),
-		.format = read_format(cell_string(&row[5])),
-		.batched = cell_bool(&row[6]),
-		.timeout = interval_microseconds(DatumGetIntervalP(row[7].value)),
-		.tls_ca = cell_string(&row[8]),
-		.tls_cert = cell_string(&row[9]),
-		.tls_key = cell_string(&row[10]),
-		.has_credentials = cell_bool(&row[11]),
+		.url = cell_string(OPTION(url)),
+		.signer = signer_create(cell_string(OPTION(secret))),
+		.old_signer =
+			OPTION(old_secret)->isnull ? NULL : signer_create(cell_string(OPTION(old_secret))),
+		.old_signer_until = cell_int8(OPTION(old_secret_until)),
+		.headers =
+			OPTION(headers)->isnull ? NIL : headers_list(DatumGetJsonbP(OPTION(headers)->value)),
+		.format = read_format(cell_string(OPTION(format))),
+		.batched = cell_int4(OPTION(batch_size)) > 1,
+		.timeout = interval_microseconds(DatumGetIntervalP(OPTION(timeout)->value)),
+		.tls_ca = cell_string(OPTION(tls_ca)),
+		.tls_cert = cell_string(OPTION(tls_cert)),
+		.tls_key = cell_string(OPTION(tls_key)),
+		.has_credentials = cell_bool(OPTION(has_credentials)),
 	};
 	MemoryContextSwitchTo(caller);
 	return endpoint;

@@ -2,37 +2,35 @@
  * expiry.c
  *		Removes events that nobody needs any more.
  *
- * It goes by what is stored, which is never ahead of what relays hold in memory.
  * Rows whose subscriber is gone, as after a TRUNCATE, hold nothing back.
  */
 #include "compat.h"
 
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
 #include "storage/lmgr.h"
 
 #include "store/expiry.h"
 #include "store/sql.h"
+#include "store/transaction.h"
 
-/* While there is a restored subscriber nothing goes: it is owed all from where it was dumped. */
-static Statement find_limit = {
-	"SELECT least("
-	"  (SELECT 0 FROM outbox.subscriber WHERE origin <> $1 LIMIT 1),"
-	"  (SELECT coalesce(max(read_to), 0) + 1 FROM outbox.cursor WHERE origin = $1),"
-	"  (SELECT min(first) FROM (SELECT subscriber, min(first) AS first FROM outbox.chunk GROUP BY 1) c"
-	"   WHERE EXISTS (SELECT FROM outbox.subscriber WHERE id = c.subscriber)),"
-	"  (SELECT min(lower(numbers)) FROM outbox.change WHERE origin = $1 AND kind IN ('add', 'join')))",
+static Statement find_restored = {
+	"SELECT WHERE EXISTS (SELECT FROM outbox.subscriber WHERE origin < $1)"
+	"          OR EXISTS (SELECT FROM outbox.subscriber WHERE origin > $1)",
 	{INT4OID}};
 
+#define IS_SUBSCRIBED "EXISTS (SELECT FROM outbox.subscriber s WHERE s.id = subscriber OFFSET 0)"
+
+/* A crowd of subscribers that are down has the same sets many times over. */
 static Statement find_needed = {
-	"SELECT range_agg(int8range(sequence, sequence, '[]')) FROM ("
-	"  SELECT sequence, subscriber FROM outbox.parked WHERE sequence >= $1 AND sequence < $2"
-	"  UNION ALL"
-	"  SELECT sequence, subscriber FROM outbox.dead"
-	"  WHERE sequence >= $1 AND sequence < $2 AND NOT discarded) n"
-	" WHERE EXISTS (SELECT FROM outbox.subscriber WHERE id = n.subscriber)"
-	" UNION ALL"
-	" SELECT numbers * multirange(int8range($1, $2)) FROM outbox.held"
-	" WHERE origin = $3 AND numbers && int8range($1, $2)",
-	{INT8OID, INT8OID, INT4OID}};
+	"SELECT DISTINCT numbers FROM outbox.chunk"
+	" WHERE block = outbox.block($1) AND first < $2 AND last >= $1 AND " IS_SUBSCRIBED " UNION ALL"
+	" SELECT range_agg(int8range(sequence, sequence, '[]')) FROM ("
+	"   SELECT sequence, subscriber FROM outbox.parked WHERE sequence >= $1 AND sequence < $2"
+	"   UNION ALL"
+	"   SELECT sequence, subscriber FROM outbox.dead WHERE sequence >= $1 AND sequence < $2 AND NOT discarded) n"
+	" WHERE " IS_SUBSCRIBED,
+	{INT8OID, INT8OID}};
 
 #define AMONG_NUMBERS \
 	" USING unnest($1) span WHERE sequence >= lower(span) AND sequence < upper(span)"
@@ -46,14 +44,31 @@ static Statement archive_events = {
 	" INSERT INTO outbox.archive (" COLUMNS ") SELECT * FROM gone ON CONFLICT DO NOTHING",
 	{INT8MULTIRANGEOID}};
 
+#define NO_EVENT_BETWEEN(lowest, highest) \
+	"NOT EXISTS (SELECT FROM outbox.event WHERE sequence >= " lowest " AND sequence <= " highest \
+	" OFFSET 0)"
+
+/* clang-format off */
+static Statement forget_records = {
+	"WITH acknowledgements AS ("
+	"  DELETE FROM outbox.acknowledgement WHERE first >= $1 AND first < $2 AND " NO_EVENT_BETWEEN("first", "last") ")"
+	" DELETE FROM outbox.former_options WHERE until < $2 AND until < coalesce((SELECT min(sequence) FROM outbox.event"
+	"                                             WHERE EXISTS (SELECT FROM outbox.former_options)), $2)",
+	{INT8OID, INT8OID}};
+/* clang-format on */
+
+/* The first subscriber in the index, and then the next after it, without reading each chunk. */
 static Statement find_old_backlogs = {
-	"WITH backlogs AS ("
+	"WITH RECURSIVE firsts (subscriber, first) AS ("
+	"  (SELECT subscriber, first FROM outbox.chunk ORDER BY subscriber, id LIMIT 1) UNION ALL"
+	"  SELECT c.* FROM firsts f, LATERAL (SELECT subscriber, first FROM outbox.chunk"
+	"                                     WHERE subscriber > f.subscriber ORDER BY subscriber, id LIMIT 1) c),"
+	" backlogs AS ("
 	"  SELECT s.id, s.name, now() - (SELECT emitted_at FROM outbox.event WHERE sequence >= first"
 	"                                ORDER BY sequence LIMIT 1) AS age"
 	"  FROM (SELECT subscriber, min(first) AS first FROM ("
-	"          SELECT subscriber, first FROM outbox.chunk UNION ALL"
-	"          SELECT subscriber, sequence FROM outbox.lane) f (subscriber, first) GROUP BY 1) b"
-	"  JOIN outbox.subscriber s ON s.id = b.subscriber AND s.origin = $1),"
+	"          TABLE firsts UNION ALL SELECT subscriber, sequence FROM outbox.lane) f GROUP BY 1) b"
+	"  JOIN outbox.subscriber s ON s.id = b.subscriber AND s.origin + 0 = $1),"
 	" warned AS ("
 	"  UPDATE outbox.progress SET warned_at = now() FROM backlogs"
 	"  WHERE subscriber = id AND age > '15min' AND (warned_at BETWEEN now() - interval '1h' AND now()) IS NOT TRUE"
@@ -61,35 +76,59 @@ static Statement find_old_backlogs = {
 	" SELECT * FROM warned UNION ALL (SELECT NULL, NULL FROM backlogs LIMIT 1)",
 	{INT4OID}};
 
-/* Those who ask for old events add to outbox.change, and lock it before they choose them. */
+/*
+ * A call that asks for old events chooses them, and then adds a change that claims them.  This lock
+ * covers the moment in between.  It is not held until commit, so an open transaction stops nothing.
+ */
+static LOCKTAG
+choosing_lock(void)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, catalog_get()->change, 1);
+	return tag;
+}
+
 bool
-expiry_try_lock(const Catalog *catalog)
+expiry_try_lock(void)
 {
-	return ConditionalLockRelationOid(catalog->change, ShareLock);
+	transaction_need();
+	LOCKTAG tag = choosing_lock();
+
+	return LockAcquire(&tag, ShareLock, false, true) != LOCKACQUIRE_NOT_AVAIL;
 }
 
-int64
-expiry_limit(int32 origin)
+/* outbox.hold_off_expiry(hold boolean) */
+PG_FUNCTION_INFO_V1(outbox_hold_off_expiry);
+Datum
+outbox_hold_off_expiry(PG_FUNCTION_ARGS)
 {
-	Rows rows = sql_run(&find_limit, Int32GetDatum(origin));
+	LOCKTAG tag = choosing_lock();
 
-	return cell_int8(row_at(&rows, 0));
+	if (PG_GETARG_BOOL(0))
+		LockAcquire(&tag, RowExclusiveLock, false, false);
+	else
+		LockRelease(&tag, RowExclusiveLock, false);
+	PG_RETURN_VOID();
 }
 
-RangeSet
-expiry_needed(int32 origin, int64 from, int64 end)
+bool
+expiry_is_suspended(void)
 {
-	Rows rows =
-		sql_run(&find_needed, Int64GetDatum(from), Int64GetDatum(end), Int32GetDatum(origin));
+	return sql_run(&find_restored, Int32GetDatum(transaction_need()->origin)).count > 0;
+}
+
+void
+expiry_spare_needed(RangeSet *numbers)
+{
+	Rows rows = sql_run(&find_needed, Int64GetDatum(numbers->spans[0].lo),
+						Int64GetDatum(numbers->spans[numbers->nspans - 1].hi));
 	RangeSet needed = rangeset_empty();
 
 	for (int i = 0; i < rows.count; i++)
-	{
-		RangeSet part = cell_set(row_at(&rows, i));
-
-		rangeset_union(&needed, &part);
-	}
-	return needed;
+		if (!row_at(&rows, i)->isnull)
+			rangeset_read(&needed, row_at(&rows, i)->value);
+	rangeset_subtract(numbers, &needed);
 }
 
 void
@@ -100,11 +139,16 @@ expiry_remove(const RangeSet *numbers, bool archive)
 	sql_run(archive ? &archive_events : &delete_events, expired);
 	sql_run(&delete_discarded, expired);
 }
+void
+expiry_forget(int64 from, int64 end)
+{
+	sql_run(&forget_records, Int64GetDatum(block_start(from)), Int64GetDatum(end));
+}
 
 bool
-expiry_warn_of_old_backlogs(int32 origin)
+expiry_warn_of_old_backlogs(void)
 {
-	Rows rows = sql_run(&find_old_backlogs, Int32GetDatum(origin));
+	Rows rows = sql_run(&find_old_backlogs, Int32GetDatum(transaction_need()->origin));
 
 	for (int i = 0; i < rows.count; i++)
 	{

@@ -1,26 +1,26 @@
 /*
  * expiry.h
- *		What housekeeping reads and writes.
+ *		What the sweep for expired events reads and writes.
  */
 #ifndef OUTBOX_EXPIRY_H
 #define OUTBOX_EXPIRY_H
 
-#include "datatype/timestamp.h"
+#include "base/rangeset.h"
 
-#include "rangeset.h"
-#include "store/catalog.h"
+/* False while a user's call is choosing old events.  The lock lasts until the transaction ends. */
+extern bool expiry_try_lock(void);
 
-/* False if a user's transaction is making use of old events. */
-extern bool expiry_try_lock(const Catalog *catalog);
+/* A restored subscriber may need any event, so none expires while there is one. */
+extern bool expiry_is_suspended(void);
 
-/* No event from this number on may be removed. */
-extern int64 expiry_limit(int32 origin);
-
-/* Nor may these, among the numbers from from up to end: the held, the parked and the dead. */
-extern RangeSet expiry_needed(int32 origin, int64 from, int64 end);
+/* Takes away the numbers, all of one block, that are in a backlog or are dead letters. */
+extern void expiry_spare_needed(RangeSet *numbers);
 extern void expiry_remove(const RangeSet *numbers, bool archive);
 
+/* Removes what is recorded about events that were between these numbers, and are all gone. */
+extern void expiry_forget(int64 from, int64 end);
+
 /* Logs each backlog that has grown old, at most hourly.  Returns whether there is any backlog. */
-extern bool expiry_warn_of_old_backlogs(int32 origin);
+extern bool expiry_warn_of_old_backlogs(void);
 
 #endif

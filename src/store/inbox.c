@@ -18,7 +18,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "settings.h"
+#include "base/settings.h"
 #include "store/durability.h"
 #include "store/inbox.h"
 #include "store/sql.h"

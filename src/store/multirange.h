@@ -5,7 +5,7 @@
 #ifndef OUTBOX_MULTIRANGE_H
 #define OUTBOX_MULTIRANGE_H
 
-#include "rangeset.h"
+#include "base/rangeset.h"
 
 extern Datum rangeset_datum(const RangeSet *set);
 

@@ -6,6 +6,5 @@
 #define OUTBOX_ORIGINS_H
 
 extern void origins_load(void);
-extern bool origin_is_own(int32 origin);
 
 #endif

@@ -1,17 +1,20 @@
 /*
  * progress.c
- *		Writes the cursor and the journals, a statement for each kind of row.
+ *		Writes the journals, with one statement for each kind of row.
  *
- * An event that was routed and delivered between two saves cancels out, and
- * leaves only a count behind.
+ * An event that was routed and delivered between two saves never enters a chunk, and
+ * leaves only its number in the record of acknowledgements.
  *
- * Every save updates the cursor, and the progress of each busy subscriber.  While
- * someone holds an old snapshot, an index leads through all their old versions.  So
- * those rows are first tried where they were last written, and only then by key.
+ * While someone holds an old snapshot, an index leads through all the old versions of a
+ * row.  So no row that is written again and again is looked up by its key alone: progress
+ * is first tried where it was last written, and a lane's key ends in the time of its save.
  */
 #include "compat.h"
 
+#include "access/xlog.h"
+
 #include "scheduler/journal.h"
+#include "store/acknowledgements.h"
 #include "store/progress.h"
 #include "store/sql.h"
 #include "store/subscriptions.h"
@@ -23,37 +26,8 @@
 #define TIMES TIMESTAMPTZARRAYOID
 #define SETS INT8MULTIRANGEARRAYOID
 
-#define INT8_CELL(n) ((NullableDatum){Int64GetDatum((int64) (n)), false})
-#define INT4_CELL(n) ((NullableDatum){Int32GetDatum(n), false})
-#define BOOL_CELL(b) ((NullableDatum){BoolGetDatum(b), false})
-#define SET_CELL(set) ((NullableDatum){rangeset_datum(set), false})
 #define STATUS_CELL(n) ((NullableDatum){Int32GetDatum(n), (n) == 0})
 #define TIME_CELL(t) ((NullableDatum){Int64GetDatum(t), (t) == 0})
-#define TID_CELL(tid) ((NullableDatum){PointerGetDatum(tid), false})
-#define add_row(bulk, ...) bulk_add(bulk, (NullableDatum[]){__VA_ARGS__})
-
-static Statement load_cursor = {
-	"SELECT read_to, NULL FROM outbox.cursor WHERE origin = $1"
-	" UNION ALL SELECT NULL, numbers FROM (SELECT * FROM outbox.held WHERE origin = $1 ORDER BY id) h",
-	{INT4OID}};
-
-static Statement save_cursor_in_place = {
-	"UPDATE outbox.cursor SET read_to = $2 WHERE ctid = $3 AND origin + 0 = $1 RETURNING ctid",
-	{INT4OID, INT8OID, TIDOID}};
-
-static Statement save_cursor = {
-	"INSERT INTO outbox.cursor VALUES ($1, $2) ON CONFLICT (origin) DO UPDATE SET read_to = $2"
-	" RETURNING ctid",
-	{INT4OID, INT8OID}};
-
-static Statement add_held = {"INSERT INTO outbox.held VALUES ($1, lower($2), $2)",
-							 {INT4OID, INT8MULTIRANGEOID}};
-
-static Statement remove_held = {
-	"WITH emptied AS (DELETE FROM outbox.held WHERE origin = $1 AND numbers <@ $2)"
-	" UPDATE outbox.held SET numbers = numbers - $2"
-	" WHERE origin = $1 AND numbers && $2 AND NOT numbers <@ $2",
-	{INT4OID, INT8MULTIRANGEOID}};
 
 static Statement add_to_chunks = {
 	"INSERT INTO outbox.chunk AS c (subscriber, id, numbers) SELECT * FROM unnest($1, $2, $3)"
@@ -68,33 +42,33 @@ static Statement remove_from_chunks = {
 	" WHERE (c.subscriber, c.id) = (e.subscriber, e.id) AND NOT c.numbers <@ e.numbers",
 	{INT8S, INT8S, SETS}};
 
-#define COUNT_PARKED(sign) \
-	" UPDATE outbox.progress p SET parked = parked " sign " n" \
-	" FROM (SELECT subscriber, count(*) AS n FROM done GROUP BY 1) d WHERE p.subscriber = d.subscriber"
+static Statement park = {"INSERT INTO outbox.parked SELECT * FROM unnest($1, $2, $3, $4)",
+						 {INT8S, INT8S, INT8S, INT8S}};
 
-static Statement park = {
-	"WITH done AS (INSERT INTO outbox.parked SELECT * FROM unnest($1, $2, $3, $4)"
-	"              RETURNING subscriber)" COUNT_PARKED("+"),
-	{INT8S, INT8S, INT8S, INT8S}};
-
+/* An operator may have been quicker, so this says whose rows it did find. */
 static Statement unpark = {
-	"WITH done AS (DELETE FROM outbox.parked p USING unnest($1, $2, $3) e (subscriber, lane, place)"
-	"              WHERE (p.subscriber, p.lane, p.place) = (e.subscriber, e.lane, e.place)"
-	"              RETURNING p.subscriber)" COUNT_PARKED("-"),
-	{INT8S, INT8S, INT8S}};
-
-static Statement save_lanes = {
-	"INSERT INTO outbox.lane SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)"
-	" ON CONFLICT (subscriber, key) DO UPDATE SET first_place = excluded.first_place,"
-	"   end_place = excluded.end_place, due_at = excluded.due_at, sequence = excluded.sequence,"
-	"   attempts = excluded.attempts, strikes = excluded.strikes, last_status = excluded.last_status,"
-	"   last_error = excluded.last_error, last_response = excluded.last_response",
-	{INT8S, INT8S, INT8S, INT8S, TIMES, INT8S, INT4S, INT4S, INT4S, TEXTS, TEXTS}};
+	"DELETE FROM outbox.parked p USING unnest($1, $2, $3, $4, $5) e (subscriber, lane, place, sequence, feed)"
+	" WHERE (p.subscriber, p.lane, p.place, p.sequence + 0) = (e.subscriber, e.lane, e.place, e.sequence)"
+	" RETURNING feed",
+	{INT8S, INT8S, INT8S, INT8S, INT4S}};
 
 static Statement delete_lanes = {
-	"DELETE FROM outbox.lane l USING unnest($1, $2) e (subscriber, key)"
-	" WHERE (l.subscriber, l.key) = (e.subscriber, e.key)",
+	"DELETE FROM outbox.lane WHERE ctid = ANY (ARRAY("
+	"  SELECT (SELECT ctid FROM outbox.lane l WHERE (l.subscriber, l.key) = (e.subscriber, e.key)"
+	"          ORDER BY saved_at DESC LIMIT 1)"
+	"  FROM unnest($1, $2) e (subscriber, key)))",
 	{INT8S, INT8S}};
+
+/* A lane with nothing in memory does not know its first event, unless that is failing. */
+static Statement add_lanes = {
+	"INSERT INTO outbox.lane SELECT subscriber, key, first_place, end_place, due_at,"
+	"   CASE WHEN attempts > 0 THEN sequence ELSE ("
+	"     SELECT p.sequence FROM outbox.parked p WHERE (p.subscriber, p.lane) = (e.subscriber, e.key)"
+	"     AND place >= first_place ORDER BY place LIMIT 1) END,"
+	"   attempts, strikes, status, error, response, clock_timestamp()"
+	" FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)"
+	"   e (subscriber, key, first_place, end_place, due_at, sequence, attempts, strikes, status, error, response)",
+	{INT8S, INT8S, INT8S, INT8S, TIMES, INT8S, INT4S, INT4S, INT4S, TEXTS, TEXTS}};
 
 /* A replay can put an event in the backlog twice, and it can die twice. */
 static Statement add_dead = {
@@ -105,93 +79,56 @@ static Statement add_dead = {
 	"   last_error = excluded.last_error, last_response = excluded.last_response",
 	{INT8S, INT8S, INT4S, INT4S, TEXTS, TEXTS}};
 
-static Statement owe_again = {
+static Statement queue_again = {
 	"INSERT INTO outbox.change (subscriber, kind, numbers)"
 	" SELECT subscriber, 'add', range_agg(int8range(sequence, sequence, '[]'))"
-	" FROM unnest($1, $2) e (sequence, subscriber) GROUP BY subscriber",
+	" FROM unnest($1, $2) e (sequence, subscriber) GROUP BY subscriber, outbox.block(sequence)",
 	{INT8S, INT8S}};
 
 /* clang-format off */
 #define SAVE_PROGRESS(condition) { \
-	"UPDATE outbox.progress p SET delivered = p.delivered + e.delivered, down = e.down," \
-	"   slowed = e.slowed, disabled = e.disabled, held_until = e.held_until, rate_from = e.rate_from," \
-	"   last_success_at = coalesce(e.success_at, p.last_success_at), saved_at = e.now," \
+	"UPDATE outbox.progress p SET delivered = p.delivered + e.delivered, parked = p.parked + e.parked," \
+	"   down = e.down, slowed = e.slowed, slow = e.slow, disabled = e.disabled, short_of = e.short_of," \
+	"   retry_after_until = e.retry_after_until, rate_from = e.rate_from, saved_at = e.now," \
+	"   last_success_at = coalesce(e.success_at, p.last_success_at)," \
 	"   last_error = coalesce(e.error, p.last_error)," \
-	"   last_error_at = CASE WHEN e.error IS NULL THEN p.last_error_at ELSE e.now END" \
-	" FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) WITH ORDINALITY e (subscriber," \
-	"   delivered, down, slowed, disabled, held_until, rate_from, success_at, error, now, tid, n)" \
-	" WHERE " condition " RETURNING n - 1, p.ctid", \
-	{INT8S, INT8S, BOOLS, BOOLS, BOOLS, TIMES, TIMES, TIMES, TEXTS, TIMES, TIDARRAYOID}}
+	"   last_error_at = CASE WHEN e.error IS NULL THEN p.last_error_at ELSE e.now END," \
+	"   scope = coalesce(e.scope, p.scope)," \
+	"   unrouted = CASE WHEN e.scope IS NULL THEN p.unrouted ELSE e.unrouted END" \
+	" FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)" \
+	"   e (feed, tid, subscriber, delivered, parked, down, slowed, slow, disabled, short_of," \
+	"      retry_after_until, rate_from, now, success_at, error, scope, unrouted)" \
+	" WHERE " condition " RETURNING feed, p.ctid", \
+	{INT4S, TIDARRAYOID, INT8S, INT8S, INT8S, BOOLS, BOOLS, BOOLS, BOOLS, TEXTS, TIMES, TIMES, TIMES, TIMES, \
+	 TEXTS, SETS, SETS}}
 
 static Statement save_progress_in_place = SAVE_PROGRESS("p.ctid = tid AND p.subscriber + 0 = e.subscriber");
-static Statement save_progress = SAVE_PROGRESS("p.subscriber = e.subscriber");
+static Statement save_progress_by_key = SAVE_PROGRESS("p.subscriber = e.subscriber");
 /* clang-format on */
 
-/* In the order in which they run: additions before removals. */
-typedef struct Writes
+/* A feed that has something in its journal. */
+typedef struct Saved
 {
+	const Feed *feed;
+	int64 parked; /* how many more rows it has parked after this save */
+	bool needs_progress;
+} Saved;
+
+typedef struct Save
+{
+	Saved *feeds;
+	int nfeeds;
 	Bulk chunk_additions;
 	Bulk chunk_removals;
 	Bulk parked;
 	Bulk unparked;
-	Bulk saved_lanes;
-	Bulk deleted_lanes;
+	Bulk old_lanes;
+	Bulk new_lanes;
 	Bulk dead;
-} Writes;
-
-int64
-progress_load_cursor(int32 origin, RangeSet *held)
-{
-	Rows rows = sql_run(&load_cursor, Int32GetDatum(origin));
-	int64 read_to = 0;
-
-	for (int i = 0; i < rows.count; i++)
-	{
-		const NullableDatum *row = row_at(&rows, i);
-
-		if (row[1].isnull)
-			read_to = cell_int8(&row[0]);
-		else
-			rangeset_read(held, row[1].value);
-	}
-	return read_to;
-}
-
-static ItemPointerData
-cell_tid(const NullableDatum *cell)
-{
-	return *(ItemPointer) DatumGetPointer(cell->value);
-}
+} Save;
 
 static void
-write_cursor(Datum origin, Datum read_to)
-{
-	static ItemPointerData tid;
-	Rows rows = sql_run(&save_cursor_in_place, origin, read_to, PointerGetDatum(&tid));
-
-	if (rows.count == 0)
-		rows = sql_run(&save_cursor, origin, read_to);
-	tid = cell_tid(row_at(&rows, 0));
-}
-
-/* What is newly held gets a row of its own, so that a long transaction is written only once. */
-void
-progress_save_cursor(int32 origin, int64 old_read_to, int64 read_to, const RangeSet *settled)
-{
-	RangeSet read = rangeset_span(old_read_to + 1, read_to + 1);
-	RangeSet held = rangeset_difference(&read, settled);
-	RangeSet released = rangeset_difference(settled, &read);
-
-	if (read_to != old_read_to)
-		write_cursor(Int32GetDatum(origin), Int64GetDatum(read_to));
-	if (!rangeset_is_empty(&released))
-		sql_run(&remove_held, Int32GetDatum(origin), rangeset_datum(&released));
-	if (!rangeset_is_empty(&held))
-		sql_run(&add_held, Int32GetDatum(origin), rangeset_datum(&held));
-}
-
-static void
-collect_chunks(Writes *writes, NullableDatum subscriber, const List *edits)
+collect_chunks(Save *save, NullableDatum subscriber, const List *edits)
 {
 	ListCell *cell;
 
@@ -202,14 +139,15 @@ collect_chunks(Writes *writes, NullableDatum subscriber, const List *edits)
 		RangeSet removed = rangeset_difference(&edit->removed, &edit->added);
 
 		if (!rangeset_is_empty(&added))
-			add_row(&writes->chunk_additions, subscriber, INT8_CELL(edit->id), SET_CELL(&added));
+			bulk_add_row(&save->chunk_additions, subscriber, INT8_CELL(edit->id), SET_CELL(&added));
 		if (!rangeset_is_empty(&removed))
-			add_row(&writes->chunk_removals, subscriber, INT8_CELL(edit->id), SET_CELL(&removed));
+			bulk_add_row(&save->chunk_removals, subscriber, INT8_CELL(edit->id),
+						 SET_CELL(&removed));
 	}
 }
 
 static void
-collect_parking(Writes *writes, NullableDatum subscriber, const Journal *journal)
+collect_parking(Save *save, NullableDatum subscriber, const Journal *journal)
 {
 	ListCell *cell;
 
@@ -217,83 +155,97 @@ collect_parking(Writes *writes, NullableDatum subscriber, const Journal *journal
 	{
 		const Place *place = lfirst(cell);
 
-		add_row(&writes->parked, subscriber, INT8_CELL(place->lane), INT8_CELL(place->place),
-				INT8_CELL(place->sequence));
+		bulk_add_row(&save->parked, subscriber, INT8_CELL(place->lane), INT8_CELL(place->place),
+					 INT8_CELL(place->sequence));
 	}
 	foreach(cell, journal->unparked)
 	{
 		const Place *place = lfirst(cell);
 
-		add_row(&writes->unparked, subscriber, INT8_CELL(place->lane), INT8_CELL(place->place));
+		bulk_add_row(&save->unparked, subscriber, INT8_CELL(place->lane), INT8_CELL(place->place),
+					 INT8_CELL(place->sequence), INT4_CELL(save->nfeeds));
 	}
 	foreach(cell, journal->lanes)
 	{
 		StoredLane lane;
 		const Failure *failure = &lane.failure;
 
-		if (!journal_describe_lane(lfirst(cell), &lane))
-			add_row(&writes->deleted_lanes, subscriber, INT8_CELL(lane.key));
-		else
-			add_row(&writes->saved_lanes, subscriber, INT8_CELL(lane.key),
-					INT8_CELL(lane.first_place), INT8_CELL(lane.end_place), INT8_CELL(lane.due_at),
-					INT8_CELL(failure->sequence), INT4_CELL(failure->attempts),
-					INT4_CELL(failure->strikes), STATUS_CELL(failure->status),
-					string_cell(failure->error), string_cell(failure->response));
+		if (journal_describe_lane(lfirst(cell), &lane))
+			bulk_add_row(&save->new_lanes, subscriber, INT8_CELL(lane.key),
+						 INT8_CELL(lane.first_place), INT8_CELL(lane.end_place),
+						 INT8_CELL(lane.due_at), INT8_CELL(failure->sequence),
+						 INT4_CELL(failure->attempts), INT4_CELL(failure->strikes),
+						 STATUS_CELL(failure->status), string_cell(failure->error),
+						 string_cell(failure->response));
+		if (lane.is_stored)
+			bulk_add_row(&save->old_lanes, subscriber, INT8_CELL(lane.key));
 	}
 }
 
 static void
-collect_feed(Writes *writes, const Feed *feed)
+collect_feed(Save *save, const Feed *feed)
 {
-	NullableDatum subscriber = INT8_CELL(((const Subscription *) feed->owner)->id);
+	const Journal *journal = &feed->journal;
+	Subscription *subscription = feed->owner;
+	NullableDatum subscriber = INT8_CELL(subscription->id);
 	ListCell *cell;
 
-	collect_chunks(writes, subscriber, feed->journal.chunks);
-	collect_parking(writes, subscriber, &feed->journal);
-	foreach(cell, feed->journal.dead)
+	collect_chunks(save, subscriber, journal->chunks);
+	collect_parking(save, subscriber, journal);
+	foreach(cell, journal->dead)
 	{
 		const Failure *failure = lfirst(cell);
 
-		add_row(&writes->dead, INT8_CELL(failure->sequence), subscriber,
-				INT4_CELL(failure->attempts), STATUS_CELL(failure->status),
-				string_cell(failure->error), string_cell(failure->response));
+		subscription->may_have_dead = true;
+		bulk_add_row(&save->dead, INT8_CELL(failure->sequence), subscriber,
+					 INT4_CELL(failure->attempts), STATUS_CELL(failure->status),
+					 string_cell(failure->error), string_cell(failure->response));
 	}
+	save->feeds[save->nfeeds++] =
+		(Saved){feed, list_length(journal->parked),
+				journal->progress_changed || journal->parked != NIL || journal->unparked != NIL};
 }
 
-/* Returns the feeds whose rows the statement did not find. */
-static List *
-write_progress(Statement *statement, List *feeds, Instant now)
+static void
+add_progress(Bulk *bulk, const Saved *saved, int index, Instant now)
+{
+	static const char *const resources[] = {
+		[RESOURCE_SOCKET] = "socket", [RESOURCE_MEMORY] = "memory"};
+	const Feed *feed = saved->feed;
+	const Subscription *subscription = feed->owner;
+	const Position *position = subscription->position_changed ? &subscription->position : NULL;
+
+	bulk_add_row(bulk, INT4_CELL(index), {PointerGetDatum(&subscription->progress_tid)},
+				 INT8_CELL(subscription->id), INT8_CELL(feed->journal.delivered),
+				 INT8_CELL(saved->parked), BOOL_CELL(pace_is_down(&feed->pace)),
+				 BOOL_CELL(pace_is_slowed(&feed->pace)), BOOL_CELL(feed->pace.slow),
+				 BOOL_CELL(feed->disabled), string_cell(resources[feed->usage.reported]),
+				 TIME_CELL(feed->pace.retry_after_until), TIME_CELL(feed->pace.rate_from),
+				 TIME_CELL(now), TIME_CELL(feed->last_success_at),
+				 string_cell(feed->journal.failed ? feed->last_error : NULL),
+				 position ? SET_CELL(&position->scope) : NULL_CELL,
+				 position && position->trails ? SET_CELL(&position->unrouted) : NULL_CELL);
+}
+
+/* Writes the rows that are still to be written, and that the statement finds. */
+static void
+write_progress(Save *save, Statement *statement, Instant now)
 {
 	Bulk bulk = {statement};
-	ListCell *cell;
 
-	foreach(cell, feeds)
-	{
-		const Feed *feed = lfirst(cell);
-		const Subscription *subscription = feed->owner;
-
-		add_row(&bulk, INT8_CELL(subscription->id), INT8_CELL(feed->journal.delivered),
-				BOOL_CELL(pace_is_down(&feed->pace)), BOOL_CELL(pace_is_slowed(&feed->pace)),
-				BOOL_CELL(feed->disabled), TIME_CELL(feed->pace.held_until),
-				TIME_CELL(feed->pace.rate_from), TIME_CELL(feed->last_success_at),
-				string_cell(feed->journal.failed ? feed->last_error : NULL), TIME_CELL(now),
-				TID_CELL(&subscription->progress_tid));
-	}
+	for (int i = 0; i < save->nfeeds; i++)
+		if (save->feeds[i].needs_progress)
+			add_progress(&bulk, &save->feeds[i], i, now);
 
 	Rows rows = bulk_run(&bulk);
-	List *missed = NIL;
 
 	for (int i = 0; i < rows.count; i++)
 	{
-		cell = list_nth_cell(feeds, (int) cell_int8(&row_at(&rows, i)[0]));
-		((Subscription *) ((Feed *) lfirst(cell))->owner)->progress_tid =
-			cell_tid(&row_at(&rows, i)[1]);
-		lfirst(cell) = NULL;
+		Saved *saved = &save->feeds[cell_int4(&row_at(&rows, i)[0])];
+
+		((Subscription *) saved->feed->owner)->progress_tid = cell_tid(&row_at(&rows, i)[1]);
+		saved->needs_progress = false;
 	}
-	foreach(cell, feeds)
-		if (lfirst(cell))
-			missed = lappend(missed, lfirst(cell));
-	return missed;
 }
 
 /*
@@ -305,33 +257,59 @@ void
 progress_save_journals(Instant now)
 {
 	static bool stuck_on_dead;
-	Writes writes = {{&add_to_chunks},
-					 {&remove_from_chunks},
-					 {&park},
-					 {&unpark},
-					 {&save_lanes},
-					 {&delete_lanes},
-					 {stuck_on_dead ? &owe_again : &add_dead}};
-	List *progressed = NIL;
+	List *feeds = NIL;
 	dlist_iter iterator;
+	ListCell *cell;
 
 	dlist_foreach(iterator, &scheduler.changed)
-	{
-		Feed *feed = dlist_container(Feed, journal.node, iterator.cur);
+		feeds = lappend(feeds, dlist_container(Feed, journal.node, iterator.cur));
 
-		collect_feed(&writes, feed);
-		if (feed->journal.progress_changed)
-			progressed = lappend(progressed, feed);
-	}
+	Save save = {.feeds = palloc(list_length(feeds) * sizeof(Saved)),
+				 .chunk_additions = {&add_to_chunks},
+				 .chunk_removals = {&remove_from_chunks},
+				 .parked = {&park},
+				 .unparked = {&unpark},
+				 .old_lanes = {&delete_lanes},
+				 .new_lanes = {&add_lanes},
+				 .dead = {stuck_on_dead ? &queue_again : &add_dead}};
 
-	bulk_run(&writes.chunk_additions);
-	bulk_run(&writes.chunk_removals);
-	bulk_run(&writes.parked);
-	bulk_run(&writes.unparked);
-	bulk_run(&writes.saved_lanes);
-	bulk_run(&writes.deleted_lanes);
+	foreach(cell, feeds)
+		collect_feed(&save, lfirst(cell));
+
+	bulk_run(&save.chunk_additions);
+	bulk_run(&save.chunk_removals);
+	bulk_run(&save.parked);
+
+	Rows unparked = bulk_run(&save.unparked);
+
+	for (int i = 0; i < unparked.count; i++)
+		save.feeds[cell_int4(row_at(&unparked, i))].parked--;
+	bulk_run(&save.old_lanes);
+	bulk_run(&save.new_lanes);
+
 	stuck_on_dead = true;
-	bulk_run(&writes.dead);
+	bulk_run(&save.dead);
 	stuck_on_dead = false;
-	write_progress(&save_progress, write_progress(&save_progress_in_place, progressed, now), now);
+
+	acknowledgements_save(feeds);
+	write_progress(&save, &save_progress_in_place, now);
+	write_progress(&save, &save_progress_by_key, now);
+}
+
+uint64
+progress_last_commit(void)
+{
+	return XactLastCommitEnd;
+}
+
+bool
+progress_is_flushed(uint64 position)
+{
+	return !XLogNeedsFlush(position);
+}
+
+void
+progress_flush(uint64 position)
+{
+	XLogFlush(position);
 }

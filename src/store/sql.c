@@ -43,6 +43,7 @@ copy_result(void)
 
 	rows.count = (int) SPI_processed;
 	rows.ncolumns = columns->natts;
+	rows.columns = rows.count > 0 ? CreateTupleDescCopy(columns) : NULL;
 	rows.cells = palloc0(SPI_processed * rows.ncolumns * sizeof(NullableDatum));
 	for (int row = 0; row < rows.count; row++)
 	{
@@ -111,6 +112,15 @@ bulk_run(Bulk *bulk)
 	for (int i = 0; i < count_arguments(bulk->statement); i++)
 		arrays[i] = makeArrayResult(bulk->columns[i], CurrentMemoryContext);
 	return sql_execute(bulk->statement, arrays);
+}
+
+const NullableDatum *
+cell_named(const Rows *rows, int index, const char *name)
+{
+	static const NullableDatum missing = {0, true};
+	int number = SPI_fnumber(rows->columns, name);
+
+	return number > 0 ? &row_at(rows, index)[number - 1] : &missing;
 }
 
 char *

@@ -11,7 +11,7 @@
 
 #include "store/multirange.h"
 
-#define SQL_MAX_ARGUMENTS 12
+#define SQL_MAX_ARGUMENTS 20
 
 typedef struct Statement
 {
@@ -26,6 +26,7 @@ typedef struct Rows
 {
 	int count;
 	int ncolumns;
+	TupleDesc columns;
 	NullableDatum *cells;
 } Rows;
 
@@ -35,6 +36,13 @@ typedef struct Bulk
 	Statement *statement;
 	ArrayBuildState *columns[SQL_MAX_ARGUMENTS];
 } Bulk;
+
+#define INT8_CELL(n) ((NullableDatum){Int64GetDatum((int64) (n)), false})
+#define INT4_CELL(n) ((NullableDatum){Int32GetDatum(n), false})
+#define BOOL_CELL(b) ((NullableDatum){BoolGetDatum(b), false})
+#define SET_CELL(set) ((NullableDatum){rangeset_datum(set), false})
+#define NULL_CELL ((NullableDatum){0, true})
+#define bulk_add_row(bulk, ...) bulk_add(bulk, (NullableDatum[]){__VA_ARGS__})
 
 /* Arguments are never null.  Pass 0 if there are none. */
 #define sql_run(statement, ...) sql_execute(statement, (Datum[]){__VA_ARGS__})
@@ -49,6 +57,8 @@ extern Rows sql_execute(Statement *statement, Datum *arguments);
 extern void bulk_add(Bulk *bulk, const NullableDatum *row);
 extern Rows bulk_run(Bulk *bulk);
 
+/* The cell in the column of that name, which is null if an older version's table lacks it. */
+extern const NullableDatum *cell_named(const Rows *rows, int index, const char *name);
 extern char *cell_string(const NullableDatum *cell);
 extern NullableDatum string_cell(const char *string);
 extern Datum int8_array(const int64 *values, int count);
@@ -75,6 +85,12 @@ static inline RangeSet
 cell_set(const NullableDatum *cell)
 {
 	return cell->isnull ? rangeset_empty() : rangeset_from_datum(cell->value);
+}
+
+static inline ItemPointerData
+cell_tid(const NullableDatum *cell)
+{
+	return *(ItemPointer) DatumGetPointer(cell->value);
 }
 
 static inline bool

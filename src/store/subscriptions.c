@@ -7,90 +7,92 @@
  */
 #include "compat.h"
 
-#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "emit/topic.h"
 #include "store/sql.h"
 #include "store/subscriptions.h"
 
+/* Not "s.*": the certificates of 100,000 subscribers would have to be read too. */
 #define SUBSCRIPTION_COLUMNS \
-	"SELECT s.id, name, origin, topics, filter, scope, paused, batch_size, max_in_flight," \
-	"       max_attempts, rate_limit, retry_schedule, timeout" \
+	"SELECT id, name, origin, topics, filter, paused, batch_size, max_in_flight, max_attempts," \
+	"       rate_limit, retry_schedule, timeout, scope, unrouted, p.ctid" \
 	" FROM outbox.subscriber s JOIN outbox.progress p ON p.subscriber = s.id"
 
 static Statement all_subscriptions = {SUBSCRIPTION_COLUMNS};
 static Statement some_subscriptions = {SUBSCRIPTION_COLUMNS " WHERE s.id = ANY ($1)",
 									   {INT8ARRAYOID}};
 
-/* If the clock has stepped back since, holds are shortened by as much. */
+/* If the clock has stepped back since the last save, a Retry-After is shortened by as much. */
 static Statement feed_states = {
-	"SELECT (SELECT max(c.id) FROM outbox.chunk c WHERE c.subscriber = wanted),"
-	"       (SELECT count(*) FROM outbox.lane l WHERE l.subscriber = wanted),"
-	"       down, disabled, held_until - greatest(saved_at - $2, '0'), rate_from,"
-	"       last_success_at > coalesce(last_error_at, '-infinity')"
+	"SELECT (SELECT max(c.id) FROM outbox.chunk c WHERE c.subscriber = wanted) AS last_chunk,"
+	"       (SELECT count(*) FROM outbox.lane l WHERE l.subscriber = wanted) AS lanes,"
+	"       EXISTS (SELECT FROM outbox.dead d WHERE d.subscriber = wanted OFFSET 0) AS has_dead,"
+	"       retry_after_until - greatest(saved_at - $2, '0') AS retry_after_until,"
+	"       last_success_at > coalesce(last_error_at, '-infinity') AS answering,"
+	"       down, slow, disabled, rate_from, position"
 	" FROM unnest($1) WITH ORDINALITY w (wanted, position)"
-	" LEFT JOIN outbox.progress ON subscriber = wanted ORDER BY position",
+	" LEFT JOIN outbox.progress ON subscriber = wanted",
 	{INT8ARRAYOID, TIMESTAMPTZOID}};
 
 static Statement hasten_lanes = {
 	"UPDATE outbox.lane SET due_at = $2 WHERE subscriber = $1 AND due_at > $3",
 	{INT8OID, TIMESTAMPTZOID, TIMESTAMPTZOID}};
 
-/* The elements that are not null. */
-static Datum *
-array_elements(Datum array, int *count)
-{
-	ArrayType *copy = DatumGetArrayTypePCopy(array);
-	Datum *elements = palloc(ArrayGetNItems(ARR_NDIM(copy), ARR_DIMS(copy)) * sizeof(Datum));
-	ArrayIterator iterator = array_create_iterator(copy, 0, NULL);
-	Datum element;
-	bool isnull;
-
-	*count = 0;
-	while (array_iterate(iterator, &element, &isnull))
-		if (!isnull)
-			elements[(*count)++] = element;
-	array_free_iterator(iterator);
-	return elements;
-}
+#define COLUMN(name) cell_named(rows, index, #name)
 
 static void
 read_schedule(Policy *policy, Datum schedule)
 {
-	static const int64 fallback = SECONDS(1);
-	int count;
-	Datum *intervals = array_elements(schedule, &count);
-	int64 *steps = palloc(count * sizeof(int64));
+	ArrayType *array = DatumGetArrayTypeP(schedule);
+	ArrayIterator iterator = array_create_iterator(array, 0, NULL);
+	int64 *steps = palloc((ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)) + 1) * sizeof(int64));
+	Datum step;
+	bool isnull;
 
-	for (int i = 0; i < count; i++)
-		steps[i] = Max(interval_microseconds(DatumGetIntervalP(intervals[i])), MILLISECONDS(1));
-	policy->nsteps = Max(count, 1);
-	policy->steps = count > 0 ? steps : &fallback;
+	steps[0] = SECONDS(1);
+	while (array_iterate(iterator, &step, &isnull))
+		if (!isnull)
+			steps[policy->nsteps++] =
+				Max(interval_microseconds(DatumGetIntervalP(step)), MILLISECONDS(1));
+	array_free_iterator(iterator);
+	policy->nsteps = Max(policy->nsteps, 1);
+	policy->steps = steps;
 }
 
-static void
-read_subscription(Subscription *subscription, const NullableDatum *row)
+static Options
+read_options(const Rows *rows, int index)
 {
-	Datum *topics = array_elements(row[3].value, &subscription->ntopics);
+	Options options = {
+		.name = cell_string(COLUMN(name)),
+		.interest = {.origin = cell_int4(COLUMN(origin)),
+					 .topics = DatumGetArrayTypeP(COLUMN(topics)->value)},
+		.filter = COLUMN(filter)->isnull ? NULL : DatumGetJsonPathP(COLUMN(filter)->value),
+		.policy = {
+			.paused = cell_bool(COLUMN(paused)),
+			.batch_size = cell_int4(COLUMN(batch_size)),
+			.max_in_flight = cell_int4(COLUMN(max_in_flight)),
+			.max_attempts = cell_int4(COLUMN(max_attempts)),
+			.rate_limit =
+				COLUMN(rate_limit)->isnull ? 0 : DatumGetFloat8(COLUMN(rate_limit)->value),
+			.timeout = interval_microseconds(DatumGetIntervalP(COLUMN(timeout)->value)),
+		}};
 
-	subscription->id = cell_int8(&row[0]);
-	subscription->name = cell_string(&row[1]);
-	subscription->origin = cell_int4(&row[2]);
-	subscription->topics = palloc(subscription->ntopics * sizeof(text *));
-	for (int i = 0; i < subscription->ntopics; i++)
-		subscription->topics[i] = DatumGetTextPP(topics[i]);
-	subscription->filter = row[4].isnull ? NULL : DatumGetJsonPathPCopy(row[4].value);
-	subscription->scope = cell_set(&row[5]);
-	subscription->policy = (Policy){
-		.paused = cell_bool(&row[6]),
-		.batch_size = Min(Max(cell_int4(&row[7]), 1), PG_UINT16_MAX),
-		.max_in_flight = Min(Max(cell_int4(&row[8]), 1), PG_UINT16_MAX),
-		.max_attempts = cell_int4(&row[9]),
-		.rate_limit = row[10].isnull ? 0 : DatumGetFloat8(row[10].value),
-		.timeout = interval_microseconds(DatumGetIntervalP(row[12].value)),
+	options.policy.batch_size = Min(Max(options.policy.batch_size, 1), PG_UINT16_MAX);
+	options.policy.max_in_flight = Min(Max(options.policy.max_in_flight, 1), PG_UINT16_MAX);
+	read_schedule(&options.policy, COLUMN(retry_schedule)->value);
+	return options;
+}
+
+static Subscription
+read_subscription(const Rows *rows, int index)
+{
+	return (Subscription){
+		.id = cell_int8(COLUMN(id)),
+		.options = read_options(rows, index),
+		.position = {cell_set(COLUMN(scope)), !COLUMN(unrouted)->isnull,
+					 cell_set(COLUMN(unrouted))},
+		.progress_tid = cell_tid(COLUMN(ctid)),
 	};
-	read_schedule(&subscription->policy, row[11].value);
 }
 
 List *
@@ -98,22 +100,16 @@ subscriptions_load(const int64 *ids, int nids)
 {
 	Rows rows =
 		ids ? sql_run(&some_subscriptions, int8_array(ids, nids)) : sql_run(&all_subscriptions, 0);
-	List *subscriptions = NIL;
+	List *subscribers = NIL;
 
 	for (int i = 0; i < rows.count; i++)
 	{
-		Subscription *subscription = palloc0(sizeof(Subscription));
+		StoredSubscriber *stored = palloc0(sizeof(StoredSubscriber));
 
-		subscription->context =
-			AllocSetContextCreate(CurrentMemoryContext, "outbox subscription", 0, 1024, 8192);
-
-		MemoryContext caller = MemoryContextSwitchTo(subscription->context);
-
-		read_subscription(subscription, row_at(&rows, i));
-		MemoryContextSwitchTo(caller);
-		subscriptions = lappend(subscriptions, subscription);
+		stored->subscription = read_subscription(&rows, i);
+		subscribers = lappend(subscribers, stored);
 	}
-	return subscriptions;
+	return subscribers;
 }
 
 /* A retry is further off than the schedule allows if that has changed, or the clock has. */
@@ -122,52 +118,44 @@ hasten_retries(const Subscription *subscription, Instant now)
 {
 	int64 longest = SECONDS(1);
 
-	for (int i = 0; i < subscription->policy.nsteps; i++)
-		longest = Max(longest, subscription->policy.steps[i]);
+	for (int i = 0; i < subscription->options.policy.nsteps; i++)
+		longest = Max(longest, subscription->options.policy.steps[i]);
 	sql_run(&hasten_lanes, Int64GetDatum(subscription->id), Int64GetDatum(now),
 			Int64GetDatum(now + longest + longest / 4));
 }
 
-FeedState *
-subscriptions_load_states(const List *subscriptions, Instant now)
+static void
+read_state(StoredSubscriber *stored, const Rows *rows, int index, Instant now)
 {
-	int count = list_length(subscriptions);
-	FeedState *states = palloc(count * sizeof(FeedState));
+	stored->subscription.may_have_dead = cell_bool(COLUMN(has_dead));
+	stored->state = (FeedState){
+		.last_chunk = cell_int8(COLUMN(last_chunk)),
+		.nlanes = cell_int8(COLUMN(lanes)),
+		.down = cell_bool(COLUMN(down)),
+		.answering = cell_bool(COLUMN(answering)),
+		.slow = cell_bool(COLUMN(slow)),
+		.disabled = cell_bool(COLUMN(disabled)),
+		.retry_after_until = cell_int8(COLUMN(retry_after_until)),
+		.rate_from = Min(cell_int8(COLUMN(rate_from)), now),
+	};
+	if (stored->state.nlanes > 0)
+		hasten_retries(&stored->subscription, now);
+}
+
+void
+subscriptions_load_states(const List *subscribers, Instant now)
+{
+	int count = list_length(subscribers);
 	int64 *ids = palloc(count * sizeof(int64));
 
+	if (count == 0)
+		return;
 	for (int i = 0; i < count; i++)
-		ids[i] = ((const Subscription *) list_nth(subscriptions, i))->id;
+		ids[i] = ((const StoredSubscriber *) list_nth(subscribers, i))->subscription.id;
 
 	Rows rows = sql_run(&feed_states, int8_array(ids, count), Int64GetDatum(now));
 
 	for (int i = 0; i < count; i++)
-	{
-		const NullableDatum *row = row_at(&rows, i);
-
-		states[i] = (FeedState){
-			.last_chunk = cell_int8(&row[0]),
-			.nlanes = cell_int8(&row[1]),
-			.down = cell_bool(&row[2]),
-			.disabled = cell_bool(&row[3]),
-			.held_until = cell_int8(&row[4]),
-			.rate_from = Min(cell_int8(&row[5]), now),
-			.answering = cell_bool(&row[6]),
-		};
-		if (states[i].nlanes > 0)
-			hasten_retries(list_nth(subscriptions, i), now);
-	}
-	return states;
-}
-
-bool
-subscription_has_topic(const Subscription *subscription, const char *topic, int length)
-{
-	for (int i = 0; i < subscription->ntopics; i++)
-	{
-		const text *pattern = subscription->topics[i];
-
-		if (topic_matches(VARDATA_ANY(pattern), VARSIZE_ANY_EXHDR(pattern), topic, length))
-			return true;
-	}
-	return false;
+		read_state(list_nth(subscribers, (int) cell_int8(cell_named(&rows, i, "position")) - 1),
+				   &rows, i, now);
 }

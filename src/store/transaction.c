@@ -9,13 +9,14 @@
  */
 #include "compat.h"
 
+#include "access/subtrans.h"
 #include "access/xact.h"
 #include "storage/ipc.h"
 #include "storage/lmgr.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "clock.h"
+#include "base/clock.h"
 #include "store/transaction.h"
 
 #define TIME_BETWEEN_COMPLAINTS SECONDS(60)
@@ -23,7 +24,7 @@
 static bool is_serving;
 static int32 served_origin;
 static bool is_open;
-static Log *open_log;
+static EventScan *open_scan;
 
 /*
  * The first call returns NULL or another version's catalog if there is nothing
@@ -66,18 +67,18 @@ transaction_need(void)
 }
 
 /* The committed events, for as long as the transaction lasts. */
-Log *
-transaction_log(void)
+EventScan *
+transaction_scan(void)
 {
 	transaction_need();
-	if (!open_log)
+	if (!open_scan)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 
-		open_log = log_open(LOG_COMMITTED);
+		open_scan = scan_open(SCAN_COMMITTED);
 		MemoryContextSwitchTo(caller);
 	}
-	return open_log;
+	return open_scan;
 }
 
 void
@@ -87,13 +88,25 @@ transaction_end(void)
 
 	if (!is_open)
 		return;
-	if (open_log)
-		log_close(open_log);
-	open_log = NULL;
+	if (open_scan)
+		scan_close(open_scan);
+	open_scan = NULL;
 	PopActiveSnapshot();
 	CommitTransactionCommand();
 	is_open = false;
 	MemoryContextSwitchTo(caller);
+}
+
+bool
+transaction_is_open(TransactionId xid)
+{
+	return XidInMVCCSnapshot(xid, GetActiveSnapshot());
+}
+
+TransactionId
+transaction_top(TransactionId xid)
+{
+	return SubTransGetTopmostTransaction(xid);
 }
 
 /* Runs the step.  If that raises an error, rolls back, and returns the error. */
@@ -109,16 +122,13 @@ transaction_attempt(Step step, void *argument)
 	}
 	PG_CATCH();
 	{
-		/* This one can strike in the middle of a change to memory, so start afresh. */
-		if (geterrcode() == ERRCODE_OUT_OF_MEMORY)
-			PG_RE_THROW();
 		MemoryContextSwitchTo(caller);
 		error = CopyErrorData();
 		FlushErrorState();
 		AbortOutOfAnyTransaction();
 		MemoryContextSwitchTo(caller);
 		is_open = false;
-		open_log = NULL;
+		open_scan = NULL;
 	}
 	PG_END_TRY();
 	return error;
@@ -136,10 +146,14 @@ bool
 transaction_try(Step step, void *argument, const char *activity)
 {
 	static Instant complain_at;
-	const ErrorData *error = transaction_attempt(step, argument);
+	ErrorData *error = transaction_attempt(step, argument);
 
 	if (!error)
 		return true;
+
+	/* This one can strike in the middle of a change to memory, so start afresh. */
+	if (error->sqlerrcode == ERRCODE_OUT_OF_MEMORY)
+		ReThrowError(error);
 	if (!error_is_passing(error) && clock_now() >= complain_at)
 	{
 		ereport(LOG, errcode(error->sqlerrcode),

@@ -6,7 +6,7 @@
 #define OUTBOX_TRANSACTION_H
 
 #include "store/catalog.h"
-#include "store/log.h"
+#include "store/event_scan.h"
 
 /* How long to leave a step that has failed. */
 #define RETRY_AFTER_ERROR MILLISECONDS(100)
@@ -14,10 +14,17 @@
 typedef void (*Step)(void *argument);
 
 extern const Catalog *transaction_need(void);
-extern Log *transaction_log(void);
+extern EventScan *transaction_scan(void);
 extern void transaction_end(void);
-extern ErrorData *transaction_attempt(Step step, void *argument);
+
+/* Was another transaction, or a part of one, still open when ours began? */
+extern bool transaction_is_open(TransactionId xid);
+extern TransactionId transaction_top(TransactionId xid);
+
 extern bool transaction_try(Step step, void *argument, const char *activity);
+
+/* For a step that changes nothing in memory, and so can survive running out of it. */
+extern ErrorData *transaction_attempt(Step step, void *argument);
 extern bool error_is_passing(const ErrorData *error);
 
 #endif

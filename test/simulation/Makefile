@@ -2,7 +2,7 @@
 
 HERE := $(dir $(firstword $(MAKEFILE_LIST)))
 SRC := $(HERE)../../src
-SOURCES := $(wildcard $(HERE)*.c $(SRC)/scheduler/*.c) $(SRC)/rangeset.c $(SRC)/reader/holds.c
+SOURCES := $(wildcard $(HERE)*.c $(SRC)/scheduler/*.c) $(SRC)/base/rangeset.c $(SRC)/reader/holds.c
 
 MODULE_big = simulation
 OBJS = $(notdir $(SOURCES:.c=.o))

@@ -78,7 +78,7 @@ operator_retry(Subscriber *subscriber, const RangeSet *numbers)
 	for (int sequence = 1; sequence <= world.nevents; sequence++)
 		if (rangeset_contains(numbers, sequence))
 			subscriber->debts[sequence].not_before = 0;
-	subscriber->held_until = 0;
+	subscriber->retry_after_until = 0;
 }
 
 /* Only what has been routed: an event that is still held would jump its queue. */

@@ -49,7 +49,7 @@ check_pace(Subscriber *subscriber, int nevents)
 	require(!policy->paused && !subscriber->gone, "a request to a paused or disabled subscriber");
 	require(subscriber->in_flight < policy->max_in_flight, "max_in_flight is exceeded");
 	require(nevents > 0 && nevents <= policy->batch_size, "a batch of %d", nevents);
-	require(world.now >= subscriber->held_until, "Retry-After is not kept");
+	require(world.now >= subscriber->retry_after_until, "Retry-After is not kept");
 	if (policy->rate_limit > 0)
 	{
 		require(world.now >= subscriber->rate_at - RATE_TOLERANCE, "rate_limit is exceeded");
@@ -138,7 +138,8 @@ referee_reply(const Flight *flight, const Failure *dead)
 	subscriber->gone |= outcome == OUTCOME_GONE;
 	subscriber->answers += acknowledged || outcome == OUTCOME_REFUSED || outcome == OUTCOME_GONE;
 	if (flight->reply.retry_after > 0)
-		subscriber->held_until = Max(subscriber->held_until, world.now + flight->reply.retry_after);
+		subscriber->retry_after_until =
+			Max(subscriber->retry_after_until, world.now + flight->reply.retry_after);
 	require(!dead || (!acknowledged && flight->nevents == 1 &&
 					  dead->sequence == flight->events[0].sequence),
 			"a dead letter that did not fail by itself");
@@ -214,8 +215,8 @@ referee_crash(void)
 		memset(subscriber->busy, 0, world.nentities * sizeof(bool));
 		subscriber->in_flight = 0;
 		subscriber->gone = tables_of(subscriber)->state.disabled;
-		subscriber->held_until =
-			Min(subscriber->held_until, tables_of(subscriber)->state.held_until);
+		subscriber->retry_after_until =
+			Min(subscriber->retry_after_until, tables_of(subscriber)->state.retry_after_until);
 	}
 }
 

@@ -170,22 +170,22 @@ relay_save(void)
 static void
 send_request(Subscriber *subscriber, Request *request)
 {
-	int ncargo = chance(world.faults) ? 1 + (int) roll(request->ncargo) : request->ncargo;
+	int nitems = chance(world.faults) ? 1 + (int) roll(request->nitems) : request->nitems;
 	Flight *flight = MemoryContextAllocZero(relay.context, offsetof(Flight, events) +
-															   ncargo * sizeof(flight->events[0]));
+															   nitems * sizeof(flight->events[0]));
 	EventRef next[4];
 
 	for (int i = feed_peek(request, next, lengthof(next)) - 1; i >= 0; i--)
 		require(next[i].sequence > 0 && next[i].sequence <= world.nevents, "peeked at no event");
-	for (int i = 0; i < ncargo; i++)
+	for (int i = 0; i < nitems; i++)
 	{
-		LaneItem *item = request->cargo[i].item;
+		LaneItem *item = request->items[i].item;
 
 		item->dropped |= !is_wanted(subscriber, item->event.sequence);
 		if (!item->dropped)
 			flight->events[flight->nevents++].sequence = item->event.sequence;
 	}
-	if (!request_launch(request, ncargo, world.now))
+	if (!request_launch(request, nitems, world.now))
 	{
 		require(flight->nevents == 0, "a request with events was not launched");
 		pfree(flight);

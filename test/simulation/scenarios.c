@@ -495,7 +495,7 @@ stalled_subscribers_give_memory_back(void)
 		world_subscribe(&subscriber->policy, answer);
 	foreach_subscriber(stalled)
 	{
-		stalled->sender->pace.held_until = world.now + SECONDS(3600);
+		stalled->sender->pace.retry_after_until = world.now + SECONDS(3600);
 		for (int i = 0; i < 400; i++)
 			emit(i, InvalidTransactionId, UINT64CONST(1) << stalled->index);
 		relay_run(SECONDS(1));

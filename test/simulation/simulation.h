@@ -117,7 +117,7 @@ struct Subscriber
 	int64 acknowledged; /* events */
 	int64 answers;
 	bool gone;
-	Instant held_until;
+	Instant retry_after_until;
 	Instant rate_at;
 	Instant last_start;
 	int64 longest_gap; /* between the starts of two requests */

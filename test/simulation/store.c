@@ -173,7 +173,7 @@ store_apply(const Feed *feed)
 	{
 		tables->state.down = pace_is_down(&feed->pace);
 		tables->state.disabled = feed->disabled;
-		tables->state.held_until = feed->pace.held_until;
+		tables->state.retry_after_until = feed->pace.retry_after_until;
 	}
 }
 

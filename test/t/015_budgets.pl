@@ -49,7 +49,7 @@ scenario $node, 'more silent subscribers than sockets' => sub ($hook) {
 	$node->emit('good', 1);
 	$hook->wait_for(1);
 	$node->emit('bad', 2, 'crowd');
-	$hook->wait_for_requests(100, '/crowd');
+	$hook->wait_for_requests(90, '/crowd');
 	$node->emit('good', 3);
 	$hook->wait_for(2);
 	cmp_ok($hook->held, '<', 200, 'leave a socket for one that has been answering');
@@ -57,10 +57,11 @@ scenario $node, 'more silent subscribers than sockets' => sub ($hook) {
 	$node->emit('bad', 4);
 	$hook->wait_for_requests(3, '/s');
 	$node->emit('good', 5);
-	$node->becomes("SELECT backlog FROM outbox.status WHERE subscriber = 's'", 2, 'but no second');
-	$node->sql("SELECT outbox_unsubscribe(name) FROM outbox.subscriber WHERE name <> 's'");
 	$hook->wait_for(3);
-	is_deeply($hook->data, [ 1, 3, 5 ], 'which it gets when they go, though its own request hangs');
+	is_deeply($hook->data, [ 1, 3, 5 ], 'and a second while its own request hangs');
+	$node->becomes(
+		"SELECT count(*) > 0 FROM outbox.status WHERE state = 'waiting' AND waiting_for LIKE 'a connection%'",
+		't', 'the status of those that have none says so');
 };
 
 SKIP:
@@ -72,7 +73,7 @@ SKIP:
 	my $limits = "SELECT pg_read_file('/proc/' || pid || '/limits') FROM pg_stat_activity
 	              WHERE backend_type = 'outbox relay' AND datname = 'postgres'";
 	$node->session->emit('a', 1);
-	$node->becomes($limits, qr/open files +3200 /, 'the relay raises a soft limit of open files');
+	$node->becomes($limits, qr/open files +12416 /, 'the relay raises a soft limit of open files');
 }
 
 done_testing;

@@ -21,7 +21,7 @@ subtest 'lastval() is the caller\'s own' => sub {
 	is($app->sql('SELECT lastval()'), 881, 'after emits');
 };
 
-for my $options ([ batch_size => 10 ], [ filter => '$ != "skipped" || $ == $undefined' ])
+for my $options ([ batch_size => 10 ], [ filter => '$ != "dull"' ])
 {
 	scenario $node, "a skip behind a request in flight, with $options->[0]" => sub ($hook) {
 		$node->subscribe('s', $hook->url, @$options);

@@ -91,7 +91,7 @@ sub carries_on ($shop, $node, $extra)
 	furnish($node->session('fresh'));
 	is_deeply(schema_of($node, 'shop'), schema_of($node, 'fresh'), 'it equals a fresh install');
 	my ($dumped, $dumped_fresh) =
-	  map { [ grep { /^(GRANT|REVOKE)/ } split /\n/, $node->run(qw(pg_dump -s), $_) ] } qw(shop fresh);
+	  map { [ sort grep { /^(GRANT|REVOKE)/ } split /\n/, $node->run(qw(pg_dump -s), $_) ] } qw(shop fresh);
 	is_deeply($dumped, $dumped_fresh, 'and its next dump has the same grants');
 	trace_is_kept($shop, $db);
 

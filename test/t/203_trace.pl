@@ -64,15 +64,15 @@ scenario $node, 'other options' => sub ($hook) {
 
 	$settle->("SELECT outbox_pause('s')");
 	$node->emit('p', @$_) for [ 'dropped', 'a' ], [ 'kept', 'b' ];
-	$node->becomes('SELECT sum(size) FROM outbox.chunk', 2, 'two are owed');
+	$node->becomes('SELECT sum(size) FROM outbox.chunk', 2, 'two are pending');
 	$settle->("UPDATE outbox.subscriber SET topics = '{b}'", "SELECT outbox_resume('s')");
 	$node->drain;
 	is( $node->sql($states),
-		"$first not_subscribed delivered",
+		"$first dropped delivered",
 		'narrower ones change only the backlog');
 
 	$settle->("UPDATE outbox.subscriber SET topics = '{a,b}'");
-	is($node->sql($states), "$first not_subscribed delivered", 'what was dropped stays so');
+	is($node->sql($states), "$first dropped delivered", 'what was dropped stays so');
 	is_deeply($hook->data, [qw(sent kept)], 'as the receiver knows');
 
 	$settle->("SELECT outbox_replay('s', '-infinity', entity => 'p')");
@@ -80,8 +80,9 @@ scenario $node, 'other options' => sub ($hook) {
 	is($node->sql($states), join(' ', ('delivered') x 6), 'until a replay sends it');
 
 	$node->configure('outbox.retention' => 0);
-	$node->becomes('SELECT count(*) FROM outbox.selection WHERE topics IS NULL',
-		0, 'the record of the replay goes with its events');
+	$node->becomes(
+		'SELECT (SELECT count(*) FROM outbox.acknowledgement), count(*) FROM outbox.former_options',
+		'0|0', 'the record goes with its events');
 	$node->configure('outbox.retention' => '3d');
 };
 

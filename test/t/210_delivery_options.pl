@@ -129,7 +129,7 @@ for my $form (sort keys %retry_after)
 		$hook->answer({ status => 503, headers => { 'retry-after' => $retry_after{$form} } });
 		$node->emit('a', 1);
 		$node->becomes(
-			"SELECT held_until - now() BETWEEN '5 min' AND '1h' FROM outbox.progress"
+			"SELECT retry_after_until - now() BETWEEN '5 min' AND '1h' FROM outbox.progress"
 			  . ' JOIN outbox.subscriber ON id = subscriber',
 			't',
 			'is taken, up to an hour');

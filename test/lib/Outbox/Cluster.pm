@@ -178,6 +178,9 @@ sub use_programs ($self, $bindir = undef)
 sub promote ($self)
 {
 	$self->run(qw(pg_ctl promote));
+
+	# pg_ctl returns a moment before a server that was closed to connections opens.
+	wait_until('the promoted server to open', sub { eval { $self->session } });
 	return;
 }
 

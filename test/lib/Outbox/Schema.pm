@@ -12,11 +12,12 @@ our @EXPORT_OK = qw(schema_of);
 # Every member of the extension, with its privileges and comment, and which tables are dumped.
 sub schema_of ($node, $name)
 {
-	my $dump = $node->run(qw(pg_dump --schema-only --binary-upgrade), $name);
+	my @lines = split /\n/, $node->run(qw(pg_dump --schema-only --binary-upgrade), $name);
 	my $varying =
-	  qr/^--|^\\|^$|binary_upgrade_|relfrozenxid|\.setval\(|^WHERE oid = |SELECT '-?\d+'::integer/;
+	  qr/pg\.dropped\.|^SET attlen|^--|^\\|^$|binary_upgrade_|relfrozenxid|\.setval\(|^WHERE oid = |^UPDATE pg_catalog|^  AND attrelid|SELECT '-?\d+'::integer/;
 	return [
-		grep({ !/$varying/ } split /\n/, $dump),
+		(grep { !/$varying|^GRANT / } @lines),
+		(sort grep { /^GRANT / } @lines),
 		split /\n/,
 		$node->session($name)->sql(
 			q(SELECT relation::regclass::text, condition FROM pg_extension, unnest(extconfig, extcondition) c (relation, condition)

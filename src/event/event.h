@@ -1,0 +1,73 @@
+/*
+ * event.h
+ *		A row of the log, as the rest of the extension sees it.
+ */
+#ifndef OUTBOX_EVENT_H
+#define OUTBOX_EVENT_H
+
+#include "datatype/timestamp.h"
+#include "storage/itemptr.h"
+#include "utils/uuid.h"
+
+/*
+ * No stored set of pending or delivered events reaches across two blocks of this many numbers, so
+ * those with a given event can be found through an index.  outbox.block() is the same in SQL.
+ */
+#define BLOCK_NUMBERS 8192
+
+typedef struct EventRef
+{
+	int64 sequence;
+	ItemPointerData tid; /* where the row was last seen, or invalid: only a hint */
+} EventRef;
+
+/* The parts of an event that decide who gets it, apart from its payload. */
+typedef struct Envelope
+{
+	int32 origin;
+	const char *topic;
+	int topic_length;
+} Envelope;
+
+/* What it points to lasts until the next row is read. */
+typedef struct EventRow
+{
+	EventRef ref;
+	const pg_uuid_t *id;
+	TimestampTz emitted_at;
+	Envelope envelope;
+	const char *entity; /* may be NULL */
+	int entity_length;
+	TransactionId open_xid; /* valid if another transaction has yet to commit it */
+} EventRow;
+
+static inline bool
+envelope_equals(const Envelope *a, const Envelope *b)
+{
+	return a->origin == b->origin && a->topic_length == b->topic_length &&
+		   memcmp(a->topic, b->topic, a->topic_length) == 0;
+}
+
+static inline int
+envelope_text_size(const Envelope *envelope)
+{
+	return envelope->topic_length;
+}
+
+/* The copy keeps its texts in the buffer, which must have envelope_text_size() bytes. */
+static inline Envelope
+envelope_copy(const Envelope *envelope, char *buffer)
+{
+	Envelope copy = *envelope;
+
+	copy.topic = memcpy(buffer, envelope->topic, envelope->topic_length);
+	return copy;
+}
+
+static inline int64
+block_start(int64 sequence)
+{
+	return sequence - sequence % BLOCK_NUMBERS;
+}
+
+#endif

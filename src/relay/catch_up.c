@@ -1,0 +1,501 @@
+/*
+ * catch_up.c
+ *		Lets subscribers trail behind the reader, and brings them up to it again.
+ *
+ * A subscriber trails when it is new, when it has a filter to run, or when it could not use
+ * an event now, as when it is paused or down.  It then has a set of unrouted numbers, which
+ * has no end.  So it costs nothing more, in time or in WAL, however many events follow.
+ *
+ * To catch up, the log is read again, a few milliseconds at a time and with rests in between.
+ * All who trail at about the same place go together, so that each event and its payload
+ * are read once for them all.
+ *
+ *	follows ---> WAITING --- it wants events, or has waited long ---> URGENT or BACKGROUND
+ *	   ^                                                                    |
+ *	   +---------------- nothing that has been read is left ---------------+
+ */
+#include "compat.h"
+
+#include "utils/memutils.h"
+
+#include "reader/reader.h"
+#include "relay/catch_up.h"
+#include "relay/load.h"
+#include "routing/router.h"
+#include "scheduler/journal.h"
+#include "store/transaction.h"
+
+#define STEP_EVENTS 2048
+#define STEP_TIME MILLISECONDS(2)
+#define LONGEST_HURRY MILLISECONDS(20)
+
+/* Each subscriber that trails has a copy of the held numbers, so there must be few of them. */
+#define MOST_SPANS_TO_COPY 256
+
+/* The status and expiry have to read what is unrouted, so nobody waits further behind than this. */
+#define LONGEST_LAG 16384
+
+/* Short of that, one waiting subscriber catches up so often, after a first few. */
+#define WAITING_GAP MILLISECONDS(250)
+#define WAITING_BURST (32 * WAITING_GAP)
+
+/* While the relay is sending, a step is followed by a rest that is so many times as long. */
+#define URGENT_REST 7
+#define BACKGROUND_REST 15
+
+/* In microseconds: what a step, and each event for a healthy receiver, may take with no rest after.
+ */
+#define FREE_STEP_TIME 100
+#define FREE_EVENT_TIME 3
+
+/* The subscribers in one Trail. */
+typedef struct Group
+{
+	Router *router; /* NULL if they take no events */
+	dlist_head members;
+	Instant rested_at;
+} Group;
+
+typedef struct CatchUpStep
+{
+	Group *group;
+	RangeSet numbers;
+	int64 stopped_at; /* all of the numbers below it have been routed */
+	uint64 batch;
+	int routed;
+} CatchUpStep;
+
+static struct
+{
+	Group groups[TRAIL_SUSPENDED + 1];
+	dlist_head moved; /* the subscribers whose positions must be stored */
+	uint64 batch;
+	Instant waiting_served_at;
+	MemoryContext scratch;
+} catch_up;
+
+void
+catch_up_init(MemoryContext context)
+{
+	memset(&catch_up, 0, sizeof(catch_up));
+	dlist_init(&catch_up.moved);
+	catch_up.scratch = AllocSetContextCreate(context, "outbox catch-up", ALLOCSET_DEFAULT_SIZES);
+	for (Trail trail = 0; trail <= TRAIL_SUSPENDED; trail++)
+	{
+		dlist_init(&catch_up.groups[trail].members);
+		if (trail != TRAIL_WAITING && trail != TRAIL_SUSPENDED)
+			catch_up.groups[trail].router = router_create(context);
+	}
+}
+
+static void
+join_group(Subscriber *subscriber, Trail trail)
+{
+	Group *group = &catch_up.groups[trail];
+
+	Assert((trail != TRAIL_NONE) == subscriber->subscription.position.trails);
+	subscriber->trail = trail;
+	subscriber->waiting_from = reader_position();
+	dlist_push_tail(&group->members, &subscriber->trail_node);
+	if (group->router)
+		router_add(group->router, &subscriber->subscription);
+}
+
+static void
+leave_group(Subscriber *subscriber)
+{
+	Group *group = &catch_up.groups[subscriber->trail];
+
+	dlist_delete(&subscriber->trail_node);
+	if (group->router)
+		router_remove(group->router, &subscriber->subscription);
+}
+
+static void
+move_to(Subscriber *subscriber, Trail trail)
+{
+	leave_group(subscriber);
+	join_group(subscriber, trail);
+}
+
+static void
+set_moved(Subscriber *subscriber, bool moved)
+{
+	if (moved && !subscriber->subscription.position_changed)
+		dlist_push_tail(&catch_up.moved, &subscriber->moved_node);
+	else if (!moved && subscriber->subscription.position_changed)
+		dlist_delete(&subscriber->moved_node);
+	subscriber->subscription.position_changed = moved;
+}
+
+/* The group for one that trails. */
+static Trail
+choose_trail(const Subscriber *subscriber)
+{
+	if (subscriber->feed->suspended)
+		return TRAIL_SUSPENDED;
+	if (!feed_wants_events(subscriber->feed))
+		return TRAIL_WAITING;
+	return pace_may_be_down(&subscriber->feed->pace) ? TRAIL_BACKGROUND : TRAIL_URGENT;
+}
+
+void
+catch_up_enter(Subscriber *subscriber)
+{
+	bool trails = subscriber->subscription.position.trails;
+
+	join_group(subscriber, trails ? choose_trail(subscriber) : TRAIL_NONE);
+	if (subscriber->subscription.position_changed)
+		dlist_push_tail(&catch_up.moved, &subscriber->moved_node);
+}
+
+void
+catch_up_leave(Subscriber *subscriber)
+{
+	leave_group(subscriber);
+	if (subscriber->subscription.position_changed)
+		dlist_delete(&subscriber->moved_node);
+}
+
+const List *
+catch_up_followers(const Envelope *envelope)
+{
+	return router_match(catch_up.groups[TRAIL_NONE].router, envelope);
+}
+
+uint64
+catch_up_new_batch(void)
+{
+	return ++catch_up.batch;
+}
+
+bool
+catch_up_fall_behind(Subscriber *subscriber)
+{
+	Position *position = &subscriber->subscription.position;
+
+	/* The event is then routed by its topic.  Delivery applies the filter in any case. */
+	if (reader_unread_spans() > MOST_SPANS_TO_COPY)
+		return false;
+
+	RangeSet unrouted = rangeset_intersection(reader_unread(), &position->scope);
+
+	rangeset_assign(&position->unrouted, &unrouted);
+	rangeset_clear(&unrouted);
+	position->trails = true;
+	move_to(subscriber, choose_trail(subscriber));
+	set_moved(subscriber, true);
+	return true;
+}
+
+/* All that it has left is unread.  In a restored copy, it may have had some of the unread already.
+ */
+static void
+follow_again(Subscriber *subscriber)
+{
+	Position *position = &subscriber->subscription.position;
+	RangeSet had = rangeset_intersection(reader_unread(), &position->scope);
+
+	rangeset_subtract(&had, &position->unrouted);
+	if (!rangeset_is_empty(&had))
+		rangeset_subtract(&position->scope, &had);
+	rangeset_clear(&position->unrouted);
+	position->trails = false;
+	move_to(subscriber, TRAIL_NONE);
+
+	/* Most filters fall behind and catch up between two saves, and then there is nothing to store.
+	 */
+	set_moved(subscriber, subscriber->stored_as_trailing);
+}
+
+void
+catch_up_if_wanted(Subscriber *subscriber)
+{
+	if ((subscriber->trail == TRAIL_WAITING || subscriber->trail == TRAIL_BACKGROUND) &&
+		feed_wants_events(subscriber->feed) && choose_trail(subscriber) != subscriber->trail)
+		move_to(subscriber, choose_trail(subscriber));
+}
+
+/* The first run of its numbers that the reader has finished with. */
+static Span
+first_available(const Subscriber *subscriber)
+{
+	return rangeset_first_outside(&subscriber->subscription.position.unrouted, reader_unread());
+}
+
+/* A filter that fails or is resting lets the event by, since delivery will ask it again. */
+static bool
+may_pass_filter(Subscriber *subscriber, EventScan *scan, Jsonb **payload, Instant now)
+{
+	JsonPath *filter = subscriber->subscription.options.filter;
+	const char *failure;
+
+	if (!filter || !filter_budget_allows(&subscriber->filter_use, now))
+		return true;
+	if (!*payload)
+		*payload = scan_payload(scan);
+	return filter_budget_run(&subscriber->filter_use, filter, *payload, &failure);
+}
+
+/* Fetching the payload can raise an error, so no feed gets the event until all have been asked. */
+static void
+route_row(CatchUpStep *step, EventScan *scan, const EventRow *row, const List *members, Instant now)
+{
+	MemoryContext caller = MemoryContextSwitchTo(catch_up.scratch);
+	Entry entry = {row->ref, event_lane(row)};
+	Jsonb *payload = NULL;
+	List *takers = NIL;
+	ListCell *cell;
+
+	foreach(cell, members)
+	{
+		Subscriber *subscriber = lfirst(cell);
+
+		if (subscriber->last_batch == step->batch &&
+			rangeset_contains(&subscriber->subscription.position.unrouted, row->ref.sequence) &&
+			may_pass_filter(subscriber, scan, &payload, now))
+			takers = lappend(takers, subscriber);
+	}
+	foreach(cell, takers)
+	{
+		feed_route(((Subscriber *) lfirst(cell))->feed, &entry, now);
+		set_moved(lfirst(cell), true);
+	}
+	step->routed += list_length(takers);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(catch_up.scratch);
+}
+
+static void
+route_rows(void *argument)
+{
+	CatchUpStep *step = argument;
+	EventScan *scan = transaction_scan();
+	Instant start = clock_now();
+	Instant now = start;
+	const EventRow *row;
+
+	scan_seek(scan, &step->numbers);
+	for (int count = 0; count < STEP_EVENTS && now < start + STEP_TIME && (row = scan_next(scan));
+		 count++)
+	{
+		const List *members = router_match(step->group->router, &row->envelope);
+
+		if (members != NIL)
+		{
+			route_row(step, scan, row, members, now);
+			now = clock_now();
+		}
+		step->stopped_at = row->ref.sequence + 1;
+	}
+	step->stopped_at = Min(scan->position, step->numbers.spans[0].hi);
+}
+
+/* Marks those who can start within the numbers of the member that has waited longest. */
+static bool
+plan_step(CatchUpStep *step)
+{
+	Span span = {0, 0};
+	dlist_mutable_iter iterator;
+
+	dlist_foreach_modify(iterator, &step->group->members)
+	{
+		Subscriber *subscriber = dlist_container(Subscriber, trail_node, iterator.cur);
+		Span first = first_available(subscriber);
+
+		if (first.lo == SEQUENCE_END)
+		{
+			follow_again(subscriber);
+			continue;
+		}
+		if (span.hi == 0)
+			span = first;
+		if (first.lo >= span.lo && first.lo < span.hi)
+			subscriber->last_batch = step->batch;
+	}
+	step->numbers = rangeset_span(span.lo, span.hi);
+	step->stopped_at = span.lo;
+	return span.hi != 0;
+}
+
+/* Those who have moved on go to the back of the queue. */
+static void
+finish_step(const CatchUpStep *step)
+{
+	RangeSet done = rangeset_span(step->numbers.spans[0].lo, step->stopped_at);
+	List *moved = NIL;
+	dlist_iter iterator;
+	ListCell *cell;
+
+	dlist_foreach(iterator, &step->group->members)
+	{
+		Subscriber *subscriber = dlist_container(Subscriber, trail_node, iterator.cur);
+
+		if (subscriber->last_batch == step->batch &&
+			first_available(subscriber).lo <= step->stopped_at)
+			moved = lappend(moved, subscriber);
+	}
+	foreach(cell, moved)
+	{
+		Subscriber *subscriber = lfirst(cell);
+
+		rangeset_subtract(&subscriber->subscription.position.unrouted, &done);
+		if (first_available(subscriber).lo == SEQUENCE_END)
+			follow_again(subscriber);
+		else
+			dlist_move_tail(&step->group->members, &subscriber->trail_node);
+	}
+}
+
+static bool
+take_step(Trail trail, int rest_per_work)
+{
+	CatchUpStep step = {.group = &catch_up.groups[trail], .batch = catch_up_new_batch()};
+	Instant start = clock_now();
+
+	if (!plan_step(&step))
+		return true;
+
+	bool succeeded = transaction_try(route_rows, &step, "route events");
+
+	finish_step(&step);
+
+	int64 free_time = FREE_STEP_TIME + (trail == TRAIL_URGENT ? FREE_EVENT_TIME * step.routed : 0);
+
+	step.group->rested_at =
+		succeeded ? load_rest_after(start + free_time, rest_per_work) : start + RETRY_AFTER_ERROR;
+	return succeeded;
+}
+
+static Subscriber *
+first_member(Trail trail)
+{
+	dlist_head *members = &catch_up.groups[trail].members;
+
+	return dlist_is_empty(members) ? NULL : dlist_head_element(Subscriber, trail_node, members);
+}
+
+static void
+end_all_waits(void)
+{
+	while (first_member(TRAIL_WAITING))
+		move_to(first_member(TRAIL_WAITING), TRAIL_BACKGROUND);
+}
+
+void
+catch_up_now(const List *subscribers)
+{
+	Instant deadline = clock_now() + LONGEST_HURRY;
+	ListCell *cell;
+
+	for (int i = list_length(subscribers) - 1; i >= 0; i--)
+	{
+		Subscriber *subscriber = list_nth(subscribers, i);
+
+		if (subscriber->trail == TRAIL_NONE || subscriber->trail == TRAIL_SUSPENDED)
+			continue;
+		move_to(subscriber, TRAIL_URGENT);
+		dlist_move_head(&catch_up.groups[TRAIL_URGENT].members, &subscriber->trail_node);
+	}
+	foreach(cell, subscribers)
+		while (((Subscriber *) lfirst(cell))->trail == TRAIL_URGENT)
+			if (clock_now() >= deadline || !take_step(TRAIL_URGENT, 0))
+				return;
+}
+
+/* A catch-up leaves each member with a copy of the held numbers, so it can wait while they are very
+ * many. */
+static Instant
+next_step_at(Trail trail)
+{
+	const Group *group = &catch_up.groups[trail];
+	bool has_several = group->members.head.next != group->members.head.prev;
+
+	if (!first_member(trail) || (trail == TRAIL_BACKGROUND && has_several &&
+								 reader_unread_spans() > 16 * MOST_SPANS_TO_COPY))
+		return NEVER;
+	return group->rested_at;
+}
+
+static Instant
+next_wait_ends_at(void)
+{
+	return first_member(TRAIL_WAITING) ? catch_up.waiting_served_at + WAITING_GAP : NEVER;
+}
+
+void
+catch_up_tend(Instant now)
+{
+	Subscriber *oldest = first_member(TRAIL_WAITING);
+
+	if (oldest && reader_position() - oldest->waiting_from > LONGEST_LAG)
+		end_all_waits();
+	else if (now >= next_wait_ends_at())
+	{
+		move_to(oldest, TRAIL_BACKGROUND);
+		catch_up.waiting_served_at =
+			Max(catch_up.waiting_served_at, now - WAITING_BURST) + WAITING_GAP;
+	}
+
+	if (now >= next_step_at(TRAIL_URGENT))
+		take_step(TRAIL_URGENT, URGENT_REST);
+	if (now >= next_step_at(TRAIL_BACKGROUND))
+		take_step(TRAIL_BACKGROUND, BACKGROUND_REST);
+}
+
+Instant
+catch_up_next_wake(void)
+{
+	return Min(next_wait_ends_at(),
+			   Min(next_step_at(TRAIL_URGENT), next_step_at(TRAIL_BACKGROUND)));
+}
+
+RangeSet
+catch_up_claim(const RangeSet *numbers)
+{
+	RangeSet claimed = rangeset_empty();
+	dlist_iter iterator;
+
+	for (Trail trail = TRAIL_WAITING; trail <= TRAIL_SUSPENDED; trail++)
+	{
+		dlist_foreach(iterator, &catch_up.groups[trail].members)
+		{
+			const Subscriber *subscriber = dlist_container(Subscriber, trail_node, iterator.cur);
+			RangeSet part =
+				rangeset_intersection(&subscriber->subscription.position.unrouted, numbers);
+
+			rangeset_union(&claimed, &part);
+			rangeset_clear(&part);
+		}
+	}
+	if (!rangeset_is_empty(&claimed))
+		end_all_waits();
+	return claimed;
+}
+
+bool
+catch_up_has_unsaved(void)
+{
+	return !dlist_is_empty(&catch_up.moved);
+}
+
+void
+catch_up_journal_positions(void)
+{
+	dlist_iter iterator;
+
+	dlist_foreach(iterator, &catch_up.moved)
+		journal_progress(dlist_container(Subscriber, moved_node, iterator.cur)->feed);
+}
+
+void
+catch_up_saved(void)
+{
+	while (catch_up_has_unsaved())
+	{
+		Subscriber *subscriber = dlist_head_element(Subscriber, moved_node, &catch_up.moved);
+
+		subscriber->stored_as_trailing = subscriber->subscription.position.trails;
+		set_moved(subscriber, false);
+	}
+}

@@ -1,0 +1,279 @@
+/*
+ * sender.c
+ *		Loads, renders and starts each request, and hands its reply back.
+ */
+#include "compat.h"
+
+#include "utils/memutils.h"
+
+#include "http/http.h"
+#include "relay/file_limit.h"
+#include "relay/load.h"
+#include "relay/loader.h"
+#include "relay/sender.h"
+#include "scheduler/budget.h"
+#include "store/endpoints.h"
+#include "store/transaction.h"
+
+#define ENDPOINT_LIFE SECONDS(10)
+
+/* So many events behind so few requests are deep lanes, whose rate is their round trip. */
+#define DEEP_BACKLOG 64
+#define FEW_REQUESTS 3
+
+typedef struct Delivery
+{
+	Subscriber *subscriber;
+	Request *request;
+	Message message;
+	int nloaded;  /* of the request's items, whether added or dropped */
+	Loading last; /* how the last of them went */
+	Transfer *transfer;
+	dlist_node node;
+} Delivery;
+
+static MemoryContext context;
+static Http *http;
+
+/* The subscribers whose endpoints are loaded, the longest unused first. */
+static dlist_head with_endpoints;
+
+int
+sender_init(MemoryContext parent)
+{
+	int most_requests = file_limit_raise();
+
+	context = AllocSetContextCreate(parent, "outbox deliveries", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+
+	dlist_init(&with_endpoints);
+	http = http_create(most_requests, "OutboxRelay", load_note_sleep);
+	MemoryContextSwitchTo(caller);
+	return most_requests;
+}
+
+void
+sender_forget_endpoint(Subscriber *subscriber)
+{
+	if (!subscriber->endpoint)
+		return;
+	MemoryContextDelete(subscriber->endpoint->context);
+	dlist_delete(&subscriber->endpoint_node);
+	subscriber->endpoint = NULL;
+}
+
+void
+sender_forget_events(void)
+{
+	loader_forget_all();
+}
+
+static void
+free_delivery(Delivery *delivery)
+{
+	message_free(&delivery->message);
+	pfree(delivery);
+}
+
+void
+sender_abandon(Subscriber *subscriber)
+{
+	while (subscriber ? !dlist_is_empty(&subscriber->deliveries) : budget_in_flight() > 0)
+	{
+		Subscriber *owner = subscriber ? subscriber : budget_oldest_request()->feed->owner;
+		Delivery *delivery =
+			dlist_container(Delivery, node, dlist_pop_head_node(&owner->deliveries));
+
+		http_cancel(delivery->transfer);
+		request_abandon(delivery->request, clock_now());
+		free_delivery(delivery);
+	}
+}
+
+static void
+log_health(Subscriber *subscriber, const Reply *reply, bool was_disabled)
+{
+	const Feed *feed = subscriber->feed;
+	const char *name = subscriber->subscription.options.name;
+
+	if (feed->disabled && !was_disabled)
+		ereport(LOG, errmsg("outbox subscriber \"%s\" is disabled: it answered 410", name),
+				errhint("Its backlog is kept. Call outbox_resume() to send to it again."));
+	else if (pace_is_troubled(&feed->pace) && !subscriber->trouble_logged && reply->error)
+	{
+		ereport(LOG, errmsg("outbox subscriber \"%s\" is down: %s", name, reply->error),
+				errdetail("Its events are kept, and it is being tried at a slow rate."));
+		subscriber->trouble_logged = true;
+	}
+	else if (subscriber->trouble_logged && reply->outcome == OUTCOME_ACKNOWLEDGED &&
+			 pace_is_well(&feed->pace))
+	{
+		ereport(LOG, errmsg("outbox subscriber \"%s\" has recovered", name));
+		subscriber->trouble_logged = false;
+	}
+}
+
+static void
+end_delivery(Delivery *delivery, const Reply *reply)
+{
+	Subscriber *subscriber = delivery->subscriber;
+	bool was_disabled = subscriber->feed->disabled;
+
+	request_end(delivery->request, reply, clock_now());
+	log_health(subscriber, reply, was_disabled);
+	free_delivery(delivery);
+}
+
+static void
+on_reply(void *delivery, const Reply *reply)
+{
+	/* libcurl has run out of memory. */
+	if (reply->outcome == OUTCOME_POSTPONED)
+		budget_shrink(clock_now());
+	dlist_delete(&((Delivery *) delivery)->node);
+	end_delivery(delivery, reply);
+}
+
+/* Returns false if the subscriber is gone. */
+static bool
+use_endpoint(Subscriber *subscriber, Instant now)
+{
+	if (subscriber->endpoint)
+		dlist_delete(&subscriber->endpoint_node);
+	else
+	{
+		transaction_need();
+		if (!(subscriber->endpoint = endpoint_load(subscriber->subscription.id)))
+			return false;
+		MemoryContextSetParent(subscriber->endpoint->context, context);
+	}
+	subscriber->endpoint_used_at = now;
+	dlist_push_tail(&with_endpoints, &subscriber->endpoint_node);
+
+	Subscriber *oldest = dlist_head_element(Subscriber, endpoint_node, &with_endpoints);
+
+	if (oldest->endpoint_used_at < now - ENDPOINT_LIFE)
+		sender_forget_endpoint(oldest);
+	return true;
+}
+
+/* Adds as many of the request's events as fit.  What was added before an error stays. */
+static void
+compose(void *argument)
+{
+	Delivery *delivery = argument;
+	Subscriber *subscriber = delivery->subscriber;
+	Message *message = &delivery->message;
+	Request *request = delivery->request;
+
+	if (!use_endpoint(subscriber, clock_now()))
+		return;
+	for (; delivery->nloaded < request->nitems; delivery->nloaded++)
+	{
+		LaneItem *item = request->items[delivery->nloaded].item;
+		size_t room = budget_room(subscriber->feed, message->body.len);
+		Loading *loading = &delivery->last;
+
+		if (item->dropped)
+			continue;
+
+		/* The endpoint may be newer than the batch_size that the request was made by. */
+		if (message->nevents > 0 && !subscriber->endpoint->batched)
+			break;
+		loader_load(subscriber, &item->event, room, loading);
+		if (loading->result == LOADED_UNWANTED)
+			item->dropped = true;
+		else if (loading->result == LOADED &&
+				 (message->nevents == 0 || (size_t) content_size(loading->content) <= room))
+			message_add(message, subscriber->endpoint, loading->content);
+		else
+			break;
+	}
+}
+
+static void
+read_ahead(void *request)
+{
+	loader_read_ahead(request);
+}
+
+/* What to make of a request whose first event could not be added. */
+static Reply
+judge_unsent(const Delivery *delivery, const ErrorData *error)
+{
+	Feed *feed = delivery->subscriber->feed;
+
+	if (error && error->sqlerrcode == ERRCODE_OUT_OF_MEMORY)
+		budget_shrink(clock_now());
+	else if (error && !error_is_passing(error))
+	{
+		/* A broken endpoint is like an outage.  An event that cannot be rendered fails alone. */
+		bool is_bad_event = delivery->subscriber->endpoint &&
+							ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_DATA_EXCEPTION;
+
+		return (Reply){.outcome = is_bad_event ? OUTCOME_REFUSED : OUTCOME_UNREACHABLE,
+					   .error = error->message};
+	}
+	else if (!error && delivery->last.result == LOADED_FILTER_FAILED)
+		return (Reply){.outcome = OUTCOME_UNREACHABLE, .error = delivery->last.failure};
+	else if (!error && delivery->last.result == LOADED_TOO_LARGE)
+		budget_await_memory(feed, delivery->last.size, clock_now());
+	return (Reply){.outcome = OUTCOME_POSTPONED};
+}
+
+static bool
+end_unsent(Delivery *delivery, const ErrorData *error)
+{
+	Reply reply = judge_unsent(delivery, error);
+
+	if (reply.outcome == OUTCOME_POSTPONED || request_launch(delivery->request, 1, 0, clock_now()))
+		end_delivery(delivery, &reply);
+	else
+		free_delivery(delivery);
+	return reply.outcome != OUTCOME_POSTPONED;
+}
+
+bool
+sender_start(Subscriber *subscriber, Request *request)
+{
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Delivery *delivery = palloc(sizeof(Delivery));
+
+	*delivery = (Delivery){.subscriber = subscriber, .request = request};
+	message_begin(&delivery->message);
+	MemoryContextSwitchTo(caller);
+
+	bool missed = request->nitems == 1 && !loader_has(request->items[0].item->event.sequence);
+	const ErrorData *error = transaction_attempt(compose, delivery);
+
+	if (missed && !error && delivery->nloaded > 0 && !subscriber->subscription.options.filter)
+		transaction_attempt(read_ahead, request);
+	if (delivery->nloaded == 0)
+	{
+		bool was_tried = end_unsent(delivery, error);
+
+		loader_release();
+		return was_tried;
+	}
+
+	loader_release();
+	if (!request_launch(request, delivery->nloaded, delivery->message.body.len, clock_now()))
+	{
+		free_delivery(delivery);
+		return true;
+	}
+	message_sign(&delivery->message, subscriber->endpoint);
+	delivery->transfer =
+		http_start(http, subscriber->endpoint, &delivery->message, on_reply, delivery);
+	dlist_push_tail(&subscriber->deliveries, &delivery->node);
+	return true;
+}
+
+void
+sender_await(Instant until)
+{
+	int in_flight = budget_in_flight();
+
+	http_run(http, until,
+			 in_flight > 0 && in_flight <= FEW_REQUESTS && scheduler.weight > DEEP_BACKLOG);
+}

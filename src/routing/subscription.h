@@ -1,0 +1,74 @@
+/*
+ * subscription.h
+ *		What a subscriber wants, and how far along the log it is.
+ */
+#ifndef OUTBOX_SUBSCRIPTION_H
+#define OUTBOX_SUBSCRIPTION_H
+
+#include "lib/ilist.h"
+#include "nodes/pg_list.h"
+#include "utils/array.h"
+#include "utils/jsonpath.h"
+
+#include "base/rangeset.h"
+#include "scheduler/types.h"
+
+/* The options that choose events by their envelopes. */
+typedef struct Interest
+{
+	int32 origin; /* of the subscriber */
+	ArrayType *topics;
+} Interest;
+
+/* What the relay needs of a row of outbox.subscriber, whether or not it is sending. */
+typedef struct Options
+{
+	char *name;
+	Interest interest;
+	JsonPath *filter;
+	Policy policy;
+} Options;
+
+/*
+ * A subscriber normally follows the reader, and is given each event in its scope as that is read.
+ * One that trails has been left out of that, and has its own set of numbers to go through.
+ */
+typedef struct Position
+{
+	RangeSet scope;
+	bool trails;
+	RangeSet
+		unrouted; /* empty unless it trails; then it has all the unread part of the scope too */
+} Position;
+
+/* It is the owner of a Feed. */
+typedef struct Subscription
+{
+	int64 id; /* first, to serve as the key of a hash table */
+	Options options;
+	Position position;
+
+	/* For the router */
+	struct RouterEntry *entries;
+	uint64 last_search;
+
+	/* For the store */
+	bool position_changed;
+	bool may_have_dead;
+	ItemPointerData progress_tid; /* where its progress was last written: only a hint */
+} Subscription;
+
+/* The rule for who gets an event.  If there is a filter, the payload must then pass that too. */
+extern bool interest_matches(const Interest *interest, const Envelope *envelope);
+
+/* Pass NULL for the first.  Returns NULL after the last. */
+extern const text *interest_next_pattern(const Interest *interest, const text *previous);
+
+/* The stamps of the events that this installation may send, its own first, as a list of int. */
+extern void origins_set(const List *origins);
+extern bool origin_is_own(int32 origin);
+
+extern Options options_copy(const Options *options);
+extern void options_free(Options *options);
+
+#endif

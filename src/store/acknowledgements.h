@@ -1,0 +1,13 @@
+/*
+ * acknowledgements.h
+ *		Records which events each subscriber has acknowledged, and when.
+ */
+#ifndef OUTBOX_ACKNOWLEDGEMENTS_H
+#define OUTBOX_ACKNOWLEDGEMENTS_H
+
+#include "nodes/pg_list.h"
+
+/* From the journals of these Feeds. */
+extern void acknowledgements_save(const List *feeds);
+
+#endif
