@@ -73,6 +73,7 @@ format:
 
 lint:
 	@test/bin/packages clang-format clang-tidy shellcheck libperl-critic-perl
+	test/bin/layers >/dev/null
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck $(SHELL_FILES)
 	perlcritic --quiet --profile test/.perlcriticrc $(PERL_FILES)
