@@ -12,6 +12,21 @@
 #error "outbox needs PostgreSQL 14 or later"
 #endif
 
+/*
+ * With OUTBOX_ASSERTS, as in CI, Assert works on a server built without --enable-cassert too.
+ * Defining USE_ASSERT_CHECKING instead would make the server's headers refer to functions and
+ * fields that such a server lacks.
+ */
+#if defined(OUTBOX_ASSERTS) && !defined(USE_ASSERT_CHECKING)
+#undef Assert
+#define Assert(condition) \
+	do \
+	{ \
+		if (!(condition)) \
+			elog(PANIC, "failed Assert(%s) at %s:%d", #condition, __FILE__, __LINE__); \
+	} while (0)
+#endif
+
 /* The library hides its symbols; before 16 the server did not mark those it looks up. */
 #if PG_VERSION_NUM < 160000
 #undef PGDLLEXPORT
@@ -20,7 +35,7 @@
 
 #include "fmgr.h"
 
-/* Nor did this macro mark the function itself. */
+/* Before 16, this macro did not export the function itself either. */
 #if PG_VERSION_NUM < 160000
 #undef PG_FUNCTION_INFO_V1
 #define PG_FUNCTION_INFO_V1(name) \
