@@ -28,7 +28,7 @@
  */
 #define TRIGGER_NAME "_outbox_capture"
 
-/* Rights come first, or anyone could queue a lock on any table. */
+/* Checks ownership before it locks, or anyone could queue for a lock on any table. */
 static Relation
 open_own_table(FunctionCallInfo fcinfo)
 {

@@ -18,7 +18,7 @@ outbox_matches(PG_FUNCTION_ARGS)
 	Interest interest = {PG_GETARG_INT32(0), PG_GETARG_ARRAYTYPE_P(1)};
 	Envelope envelope = {PG_GETARG_INT32(2), VARDATA_ANY(topic), VARSIZE_ANY_EXHDR(topic)};
 
-	/* Once for each query */
+	/* Load the origins once for each query.  fn_extra only marks that this has been done. */
 	if (!fcinfo->flinfo->fn_extra)
 		origins_load();
 	fcinfo->flinfo->fn_extra = fcinfo->flinfo;

@@ -202,7 +202,10 @@ check_topics(const Row *row)
 	}
 }
 
-/* A restore inserts rows of another origin, and must be able to insert whatever was stored. */
+/*
+ * Only new filters are checked.  A restore inserts rows of another origin, and must be able to
+ * insert whatever was stored.
+ */
 static void
 check_filter(const Row *row)
 {
@@ -223,7 +226,10 @@ check_secret(Row *row, const char *name, const char *secret)
 		set_text(row, name, trimmed(secret));
 	}
 
-	/* As with the URL, a restore must be able to insert whatever was stored. */
+	/*
+	 * Only an UPDATE checks the length here, since a restore must be able to insert whatever
+	 * was stored.  outbox_subscribe checks the secret of a new subscriber.
+	 */
 	if (row->old != NULL && strcmp(name, "secret") == 0 && changed(row, name, TEXTOID))
 		secret_check_new(secret);
 }

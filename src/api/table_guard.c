@@ -3,7 +3,7 @@
  *		Refuses DDL on our own tables that could lose events.
  *
  * outbox_emit writes its row directly, and the relay fires no user's trigger.  So a
- * trigger, rule or constraint would be ignored in silence, and a tool that copies a
+ * trigger, rule or constraint would be ignored with no error, and a tool that copies a
  * table and catches up through a trigger, as pg_repack does, would lose rows.  An
  * added column would make the dump unrestorable, and a unique index would let an
  * emit wait while it holds the horizon.

@@ -18,7 +18,7 @@
 #include "base/log_redaction.h"
 #include "http/signature.h"
 
-/* Either way, as in the reference libraries. */
+/* How far a timestamp may be from now, in either direction, as in the reference libraries. */
 #define TOLERANCE_SECONDS (5 * SECS_PER_MINUTE)
 
 /* An SQL_ASCII database holds the bytes as they came. */

@@ -40,7 +40,7 @@ clock_now(void)
 	return monotonic() + offset;
 }
 
-/* Has the wall clock parted from ours? */
+/* Has the wall clock been set forward or back, so that it no longer agrees with ours? */
 bool
 clock_has_stepped(void)
 {
@@ -50,15 +50,20 @@ clock_has_stepped(void)
 	return wall < before - LARGEST_DRIFT || wall > clock_now() + LARGEST_DRIFT;
 }
 
-/* A timeout that does not end before at, and is short enough for a step to be noticed. */
+/*
+ * A timeout in milliseconds that lasts until "at".  It is capped, so that a caller who sleeps
+ * for it still notices a step of the wall clock.
+ */
 long
 clock_milliseconds_until(Instant at, Instant now)
 {
 	return at <= now ? 0 : (long) ((Min(at - now, LONGEST_SLEEP) + 999) / 1000);
 }
 
-/* When to look again at something that has been awaited since then: less often, the longer it
- * takes. */
+/*
+ * When to poll next for something awaited from "since" on.  The longer the wait has been, the
+ * longer the gap.
+ */
 Instant
 clock_next_poll(Instant since, Instant now)
 {

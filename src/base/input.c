@@ -54,7 +54,7 @@ convert(const char *text, int length, const char *what)
 	return converted;
 }
 
-/* The result may lack a terminator. */
+/* Points *text and *length at the UTF-8 form, which may have no NUL at its end. */
 void
 input_to_utf8(const char **text, int *length, const char *what)
 {

@@ -3,7 +3,7 @@
  *		Logs a masked copy of each report that would show one of our secrets.
  *
  * The server logs an error together with its statement, and a statement that subscribes has
- * passwords and keys in it.  Most such errors are not ours to word: a misspelt option, a missing
+ * passwords and keys in it.  Most such errors are not raised by us: a misspelt option, a missing
  * grant or a lock timeout.  No report is ever dropped, and the client gets it unchanged.
  *
  * A signing secret is known by its form, and is masked in every report.  URLs, headers and keys are
@@ -20,7 +20,7 @@
 
 static emit_log_hook_type previous_hook;
 
-/* The start of the last statement that passed us secrets. */
+/* When the last statement that passed us secrets began, which identifies that statement. */
 static TimestampTz statement_with_secrets;
 
 void
@@ -32,7 +32,7 @@ log_redaction_note_secrets(void)
 static bool
 is_about_secrets(const ErrorData *report)
 {
-	/* This is how the server logs a statement that has not failed. */
+	/* log_statement and log_min_duration_statement report like this.  See the top of the file. */
 	if (report->elevel == LOG && report->hide_stmt)
 		return false;
 	return (debug_query_string && statement_with_secrets == GetCurrentStatementStartTimestamp()) ||
@@ -58,7 +58,7 @@ shows_proxy_password(const ErrorData *report)
 		   strstr(report->message, "outbox.proxy") && strchr(report->message, '@');
 }
 
-/* The report and the statement have their own copies of all texts. */
+/* Masks in place, so the caller must have copied the statement and all texts of the report. */
 static void
 mask_report(ErrorData *report, char *statement, bool is_ours)
 {
@@ -81,7 +81,9 @@ mask_report(ErrorData *report, char *statement, bool is_ours)
 	}
 }
 
-/* The hook may not change a report, so this logs a changed one in its place, and then puts it back.
+/*
+ * An emit_log_hook may not change the report.  So this logs a masked copy in its place, and
+ * then restores the original for the client.
  */
 static void
 log_masked(ErrorData *report, char **texts[], int ntexts, bool is_ours)

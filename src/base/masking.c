@@ -19,7 +19,7 @@
 /* outbox_emit takes headers after this many arguments. */
 #define ARGUMENTS_BEFORE_HEADERS 4
 
-/* A constant is left to be read if it is the value of one of these ... */
+/* A constant stays unmasked if it is the value of one of these options ... */
 static const char *const harmless_options[] = {
 	"name",	   "topic",			 "topics",		 "entity",	   "filter",
 	"since",   "format",		 "batch_size",	 "rate_limit", "max_in_flight",
@@ -162,7 +162,10 @@ end_of_token(const char *text)
 	return text[0] == '"' && (end = strchr(text + 1, '"')) != NULL ? end + 1 : text + 1;
 }
 
-/* call is what follows the name outbox_emit.  Returns where it stopped looking, or NULL for yes. */
+/*
+ * "call" is the text after the name outbox_emit.  Returns NULL if the call passes headers, and
+ * otherwise the point at which to go on searching.
+ */
 static const char *
 skip_call_without_headers(const char *call)
 {
@@ -227,7 +230,10 @@ harmless_after(const char *word)
 	return is_among(word, harmless_options) ? '=' : is_among(word, harmless_calls) ? '(' : '\0';
 }
 
-/* Passes a constant whose contents end there.  Its opening quote has been kept. */
+/*
+ * Copies or masks the string constant whose contents stop at "end".  The caller has already
+ * copied its opening quote.
+ */
 static void
 pass_constant(Rewrite *text, const char *end, size_t quote_length, bool is_harmless)
 {
@@ -239,7 +245,7 @@ pass_constant(Rewrite *text, const char *end, size_t quote_length, bool is_harml
 	keep(text, *end != '\0' ? end + quote_length : end);
 }
 
-/* An odd number of quotes turns the constants inside out. */
+/* With a quote missing, what looks like SQL may be the inside of a constant, and so a secret. */
 static bool
 has_unclosed_string(const char *sql)
 {
@@ -315,7 +321,7 @@ mask_quotations(char *message, const char *masked_sql)
 	keep_rest(&text);
 }
 
-/* The other lines quote statements, parameters and JSON text. */
+/* Keeps only the lines that name a function: the rest quote statements, parameters and JSON. */
 void
 mask_context(char *context)
 {

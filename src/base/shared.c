@@ -104,7 +104,7 @@ shared_find_database(Oid oid, bool create)
 	return database;
 }
 
-/* Without the preload, this is an entry that nobody else sees. */
+/* If outbox is not in shared_preload_libraries, the entry is private to this process. */
 Database *
 shared_my_database(void)
 {
@@ -138,9 +138,10 @@ shared_wake(PGPROC *process)
 }
 
 /*
- * The relay clears has_news before it reads, and the launcher looks at it after
- * a relay exits, so while it is set there is nobody left to wake.  That makes a
- * commit nearly free while the relay is busy, or reads only now and then.
+ * Tells the database's relay, or the launcher, that there is work.  If has_news is set already,
+ * no wake-up is needed: the relay clears it before it reads the log, and the launcher checks it
+ * after a relay exits.  That makes a commit nearly free while the relay is busy, or reads only
+ * now and then.
  */
 void
 shared_announce(Database *database, bool urgently)

@@ -25,7 +25,7 @@ typedef struct Database
 {
 	Oid oid;
 
-	/* See emit/horizon.c */
+	/* The numbering of events.  See emit/horizon.c */
 	Oid sequence;
 	pg_atomic_uint64 taken;
 	pg_atomic_uint64 reserved;
@@ -38,10 +38,10 @@ typedef struct Database
 	PGPROC *volatile relay;
 	bool installed;			/* as far as the last relay knew */
 	TimestampTz wake_at;	/* when a relay is needed even without news */
-	TimestampTz not_before; /* after a relay that died */
+	TimestampTz not_before; /* no relay starts sooner, as after one has died */
 	int deaths;
 	TimestampTz waiting_since; /* 0 unless it wants a relay and has none */
-	bool closed;			   /* to connections */
+	bool closed;			   /* the database allows no connections */
 	uint64 refresh;			   /* the last refresh of the list that found it in pg_database */
 	Problem problem;
 	bool has_long_stay; /* see worker/lifecycle.c */
@@ -71,8 +71,10 @@ typedef struct Shared
 	PGPROC *volatile launcher;
 	volatile bool slots_wanted; /* a database is waiting for a worker slot */
 
-	/* Relays that may wait for slow requests: how many there are, may be, and when one more was
-	 * wanted */
+	/*
+	 * How many relays may now keep their worker slots to wait for slow requests, the limit on
+	 * that, and when a relay was last refused.  See worker/lifecycle.c
+	 */
 	int long_stays;
 	volatile int most_long_stays;
 	volatile TimestampTz long_stay_wanted_at;
@@ -84,7 +86,7 @@ typedef struct Shared
 	int nintents;
 } Shared;
 
-/* NULL without the preload. */
+/* NULL unless outbox is in shared_preload_libraries. */
 extern Shared *shared;
 extern HTAB *shared_databases;
 

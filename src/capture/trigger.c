@@ -72,7 +72,7 @@ any_differs(const List *columns, TupleTableSlot *old, TupleTableSlot *new)
 		if (old->tts_isnull[i] != new->tts_isnull[i])
 			return true;
 
-		/* The first test spares fetching a large value that the update left alone. */
+		/* datumIsEqual() comes first, to avoid detoasting a value that the update left alone. */
 		if (!new->tts_isnull[i] && !datumIsEqual(a, b, column->attbyval, column->attlen) &&
 			!datum_image_eq(a, b, column->attbyval, column->attlen))
 			return true;
@@ -98,7 +98,7 @@ append_key_part(StringInfo entity, const char *part)
 		appendStringInfoChar(entity, '"');
 }
 
-/* A long key must not fail the write, so its end gives way to a digest of the whole. */
+/* A long key must not fail the write, so its end is replaced by a hash of the whole key. */
 static void
 shorten(StringInfo entity)
 {

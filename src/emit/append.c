@@ -273,7 +273,7 @@ insert_row(Insertion *insertion)
 				errmsg("cannot emit from an index expression on outbox.event"),
 				errhint("Drop that index."));
 
-	/* A REINDEX may hold this lock for long. */
+	/* A REINDEX may hold the TOAST table's lock for long, so wait before taking a number. */
 	if (tuple->t_len > TOAST_TUPLE_THRESHOLD)
 		LockRelationOid(insertion->table->rd_rel->reltoastrelid, RowExclusiveLock);
 
@@ -283,7 +283,7 @@ insert_row(Insertion *insertion)
 	{
 		int64 sequence = horizon_take_number(insertion->catalog);
 
-		/* It is the first column, and never null. */
+		/* The sequence is the first column and never null, so it can be set in the formed tuple. */
 		*(int64 *) GETSTRUCT(tuple) = sequence;
 		insertion->values[EVENT_SEQUENCE] = Int64GetDatum(sequence);
 		heap_insert(insertion->table, tuple, command, 0, NULL);

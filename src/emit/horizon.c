@@ -52,7 +52,7 @@ attach(const Catalog *catalog)
 		return database;
 	}
 
-	/* What a standby found would be out of date by its promotion. */
+	/* A value found on a standby would be out of date by the time of its promotion. */
 	PreventCommandDuringRecovery("a change to outbox");
 
 	int64 highest = numbers_highest_used();
@@ -72,8 +72,8 @@ attach(const Catalog *catalog)
 }
 
 /*
- * Moves the sequence a block ahead.  If it is not where we left it, a restore has
- * set it, and numbers go on from there.  Without the preload, each backend has a
+ * Moves the sequence a block ahead.  If it is not where we left it, a restore has set it, and
+ * numbers go on from there.  If outbox is not in shared_preload_libraries, each backend has a
  * counter of its own, so each must take its numbers one by one.
  */
 static void
@@ -140,7 +140,9 @@ horizon_take_number(const Catalog *catalog)
 	}
 }
 
-/* Lowers *horizon to below this database's intents, and returns the process with the lowest, or 0.
+/*
+ * Lowers *horizon to below every number that an emit in this database may be about to insert.
+ * Returns the pid of the process with the lowest such number, or 0.
  */
 static int
 stop_below_intents(uint64 *horizon)
@@ -180,7 +182,7 @@ horizon_holder(void)
 	return stop_below_intents(&(uint64){PG_UINT64_MAX});
 }
 
-/* Rows that a restore brings never took a number here. */
+/* Raises "taken" above the numbers of restored rows, which were not handed out here. */
 PG_FUNCTION_INFO_V1(outbox_mend_sequence);
 Datum
 outbox_mend_sequence(PG_FUNCTION_ARGS)

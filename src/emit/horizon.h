@@ -8,8 +8,8 @@
 #include "store/catalog.h"
 
 /*
- * The caller has locked outbox.event, and puts the row and its index entries in between.  It must
- * make the second call even after an error.
+ * The caller must have locked outbox.event.  Between these two calls it inserts the row and its
+ * index entries.  It must make the second call even after an error.
  */
 extern int64 horizon_take_number(const Catalog *catalog);
 extern void horizon_number_used(void);

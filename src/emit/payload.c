@@ -84,7 +84,10 @@ string_size(const char *string, int length, StringInfo scratch)
 	return scratch->len;
 }
 
-/* The length of a value's text, with one comma or colon.  Escapes count if there is a scratch. */
+/*
+ * The length of a value's text, with one comma or colon.  Escapes are counted only if the
+ * caller passes a scratch buffer to write them in.
+ */
 static int64
 text_size(JsonbIteratorToken token, const JsonbValue *value, StringInfo scratch)
 {

@@ -10,8 +10,9 @@
 #include "utils/uuid.h"
 
 /*
- * No stored set of pending or delivered events reaches across two blocks of this many numbers, so
- * those with a given event can be found through an index.  outbox.block() is the same in SQL.
+ * The log is divided into blocks of this many numbers.  A stored set of pending or delivered
+ * events stays within one block, so an index on the block finds the sets that have a given
+ * event.  outbox.block() does the same division in SQL.
  */
 #define BLOCK_NUMBERS 8192
 

@@ -19,7 +19,7 @@
 #define MAX_TOTAL_BYTES 32768
 
 static const char *const reserved_names[] = {
-	/* ours */
+	/* those that the relay sets */
 	"content-type",
 	"webhook-id",
 	"webhook-signature",
@@ -114,7 +114,7 @@ read_value(const JsonbValue *value, const char *name, const char *what)
 	return pnstrdup(text, length);
 }
 
-/* Every header, checked, reserved or not. */
+/* Checks all the headers and lists them, reserved ones included. */
 static List *
 read_headers(Jsonb *headers, const char *what)
 {

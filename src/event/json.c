@@ -10,7 +10,7 @@
 
 #include "event/json.h"
 
-/* Below this, JsonbToCString() takes over: it is slower, but needs no stack. */
+/* For deeper nesting JsonbToCString() takes over: it is slower, but does not recurse. */
 #define DEEPEST 64
 
 static const bool needs_escape[256] = {[0 ... 0x1f] = true, ['"'] = true, ['\\'] = true};

@@ -1,9 +1,9 @@
-# No ghosts: what does not commit is never sent, and does not hold back what follows it.
+# What does not commit is never sent, and does not hold back what follows it.
 use Outbox::Test;
 
 my $node = Outbox::Cluster->new;
 
-# Emits to another entity and waits for that, by when the relay has seen all earlier events.
+# Emits to another entity and waits for it to arrive.  The relay has then seen all earlier events.
 sub let_the_relay_look ($hook)
 {
 	my $count = $hook->events;

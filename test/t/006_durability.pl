@@ -1,4 +1,4 @@
-# No ghosts: a commit with synchronous_commit = off is on disk before its event is sent.
+# A commit with synchronous_commit = off is on disk before its event is sent.
 use Outbox::Test;
 
 # Left alone, this server takes many seconds to write such a commit.

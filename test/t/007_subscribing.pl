@@ -70,17 +70,17 @@ scenario $node, 'a prepared subscription' => sub ($hook) {
 
 scenario $node, 'subscribing again and again beside busy writers' => sub ($hook) {
 	my @writers = map { $node->session } 1 .. 4;
-	my %owed;
+	my %expected;
 	for my $round (1 .. 12)
 	{
 		# These four commit after the subscription; it is a race whether they emit before it.
 		$_->launch("BEGIN; SELECT outbox_emit('test', pg_backend_pid(), '$round')") for @writers;
 		$node->subscribe("s$round", $hook->url("/$round"));
 		$_->finish, $_->sql('COMMIT') for @writers;
-		$owed{"/$_"} += @writers for 1 .. $round;
+		$expected{"/$_"} += @writers for 1 .. $round;
 	}
 	$node->drain;
-	is_deeply({ map { $_ => scalar $hook->events($_) } keys %owed }, \%owed, 'each gets its due');
+	is_deeply({ map { $_ => scalar $hook->events($_) } keys %expected }, \%expected, 'each gets all its events');
 	$hook->in_order('in order');
 };
 

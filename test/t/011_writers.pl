@@ -18,10 +18,10 @@ sub run_writers ($clients, $transactions, $script)
 
 sub got_what_committed ($hook, $path)
 {
-	my %owed = map { $_->[0] => 1 } @{ $node->rows('SELECT id FROM committed') };
-	cmp_ok(keys %owed, '>', 1000, "$path: events were committed");
-	is(scalar(grep { !delete $owed{ $_->{id} } } $hook->events($path)), 0, "$path: no ghosts");
-	is(keys %owed, 0, "$path: none is lost");
+	my %pending = map { $_->[0] => 1 } @{ $node->rows('SELECT id FROM committed') };
+	cmp_ok(keys %pending, '>', 1000, "$path: events were committed");
+	is(scalar(grep { !delete $pending{ $_->{id} } } $hook->events($path)), 0, "$path: no ghosts");
+	is(keys %pending, 0, "$path: none is lost");
 	is($hook->repeats($path), 0, "$path: none is repeated");
 	return;
 }

@@ -61,7 +61,7 @@ for my $backlog (sort keys %backlogs)
 	};
 }
 
-scenario $node, '200 MB of payloads behind a silent receiver' => sub ($hook) {
+scenario $node, '200 MB of payloads behind a receiver that hangs' => sub ($hook) {
 	plan skip_all => "needs Linux's /proc" unless -e "/proc/$$/status";
 	plan skip_all => 'a sanitizer has its own memory' if ($ENV{COPT} // '') =~ /sanitize/;
 

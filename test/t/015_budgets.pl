@@ -31,7 +31,7 @@ scenario $node, 'a large event that hangs' => sub ($hook) {
 	is($hook->held, 1, 'lets a small one by');
 };
 
-scenario $node, 'silent subscribers with large events' => sub ($hook) {
+scenario $node, 'hanging subscribers with large events' => sub ($hook) {
 	crowd($hook, 2);
 	$node->subscribe('s', $hook->url('/s'), topics => '{test}', timeout => '5min');
 	$hook->answer({ hold => 1 });
@@ -42,7 +42,7 @@ scenario $node, 'silent subscribers with large events' => sub ($hook) {
 	is($hook->requests('/crowd'), 16, 'leave another the memory for several requests at once');
 };
 
-scenario $node, 'more silent subscribers than sockets' => sub ($hook) {
+scenario $node, 'more hanging subscribers than sockets' => sub ($hook) {
 	crowd($hook, 200);
 	$node->subscribe('s', $hook->url('/s'), topics => '{test}', timeout => '5min');
 	$hook->answer(\&only_good);

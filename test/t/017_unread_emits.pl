@@ -1,4 +1,5 @@
-# An emit that PostgreSQL would never run is an error.  Each session is new, as the hook must be too.
+# An emit that PostgreSQL would never run is an error.
+# Each case has a new session, since the check must work before any call of ours.
 use Outbox::Test;
 
 my $node = Outbox::Cluster->new;

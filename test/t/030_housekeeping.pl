@@ -32,7 +32,7 @@ $node->configure('outbox.retention' => 0);
 $node->becomes(
 	$KEPT,
 	"dropped|5\nfailing|3\nheld|2\npaused|4",
-	'past the retention only what is owed stays, older or not');
+	'past the retention only what is pending stays, older or not');
 $unsubscribed->becomes($KEPT, '', 'a database with no subscriber is cleaned too');
 
 $node->sql("SELECT outbox_unsubscribe('dropped'), outbox_resume('paused')");

@@ -1,4 +1,4 @@
-# Housekeeping spares young events, and those that an uncommitted subscriber will be owed.
+# Housekeeping spares young events, and those that an uncommitted subscriber will need.
 use Outbox::Test;
 
 my $node = Outbox::Cluster->new(settings => { 'outbox.retention' => '1h' });

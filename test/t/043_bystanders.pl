@@ -70,7 +70,7 @@ scenario $node, 'a TRUNCATE with the triggers disabled' => sub ($hook) {
 	is_deeply($hook->data, [1], 'and not sent to the subscriber that is gone');
 };
 
-scenario $node, 'silent receivers of large events' => sub ($hook) {
+scenario $node, 'hanging receivers of large events' => sub ($hook) {
 	$node->subscribe("silent$_", $hook->url("/silent$_"), topics => '{large}') for 1 .. 3;
 	$node->subscribe('well', $hook->url('/well'), topics => '{medium}');
 	$hook->answer(sub ($request) { $request->{path} eq '/well' ? 200 : { hold => 1 } });

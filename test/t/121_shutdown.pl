@@ -32,15 +32,15 @@ sub restart_while_sending ($hook, $before_restart = sub { })
 	return;
 }
 
-scenario $node, 'a silent receiver' => sub ($hook) {
-	my $silent = Outbox::Receiver->new(answer => { hold => 1 });
-	$node->subscribe('silent', $silent->url, topics => '{test}', timeout => '5min');
+scenario $node, 'a receiver that hangs' => sub ($hook) {
+	my $hanging = Outbox::Receiver->new(answer => { hold => 1 });
+	$node->subscribe('hanging', $hanging->url, topics => '{test}', timeout => '5min');
 	$node->emit('a', 1);
-	$silent->wait_for_requests(1);
-	$silent->answer(200);
+	$hanging->wait_for_requests(1);
+	$hanging->answer(200);
 	restart_while_sending($hook);
 	$node->drain;
-	is_deeply($silent->data, [1], 'the unanswered event is sent again');
+	is_deeply($hanging->data, [1], 'the unanswered event is sent again');
 };
 
 # faults.c keeps this name from any resolver.

@@ -73,7 +73,7 @@ subtest 'changes that the relay had yet to apply' => sub {
 	my $db = copy_of(qw(postgres busy));
 	$db->sql('SELECT outbox_activate()');
 
-	# The relay routes past an event that is owed to a subscriber which it cannot see yet.
+	# The relay routes past an event that is meant for a subscriber which it cannot see yet.
 	my $subscribing = $node->begin('busy');
 	$subscribing->subscribe('joining', $hook->url('/joining'));
 	$db->emit('a', 'before the commit');

@@ -1,4 +1,4 @@
-# After pg_upgrade, delivery carries on unasked.  OLD_BINDIR names the server to upgrade from, which
+# After pg_upgrade, delivery goes on by itself.  OLD_BINDIR names the server to upgrade from, which
 # must have outbox installed; without it, that is this one.  See make test-upgrade.
 use Outbox::Test;
 

@@ -7,7 +7,7 @@ $primary->subscribe('s', $hook->url);
 $primary->configure(synchronous_standby_names => 'standby');
 $primary->sql('SET synchronous_commit = local');
 
-# The first commit of each does not wait for the standby, as if that wait had been cut off.
+# In each case the first commit does not wait for the standby, as if that wait had been cut off.
 my @calls = (q(SELECT outbox_emit('t', 'a', '1', idempotency_key => 'k')), q(SELECT outbox_inbox('c', 'x')));
 my $id = $primary->sql($calls[0]);
 $primary->sql($calls[1]);

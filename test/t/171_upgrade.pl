@@ -20,7 +20,7 @@ sub new_cluster (%options)
 	return $node;
 }
 
-# What both the old database and its fresh twin have of their own.
+# The user's own objects, made in both the old database and the fresh one that it is compared with.
 sub furnish ($db)
 {
 	$db->sql(<<~'SQL');

@@ -184,7 +184,7 @@ scenario $node, 'outbox_ping' => sub ($hook) {
 	$node->sql('SELECT pg_cancel_backend($1)', $caller->pid);
 	is($caller->outcome, '57014', 'can be cancelled');
 	$node->sql("UPDATE outbox.subscriber SET timeout = '50ms'");
-	like($caller->sql($ping), qr/^\|t\|.*time/i, 'reports silence');
+	like($caller->sql($ping), qr/^\|t\|.*time/i, 'reports a timeout');
 	$hook->stop;
 	like($caller->sql($ping), qr/^\|t\|.*connect/i, 'and a closed port');
 };

@@ -72,7 +72,7 @@ for my $fault (sort keys %broken)
 
 		$node->sql(q{UPDATE outbox.subscriber SET filter = '$.n > 1' WHERE name = 'broken'});
 		$node->drain;
-		is_deeply([ map { $_->{n} } @{ $hook->data('/broken') } ], [ 2, 3 ], 'until it is mended');
+		is_deeply([ map { $_->{n} } @{ $hook->data('/broken') } ], [ 2, 3 ], 'until it is fixed');
 		is($node->relay_pid, $relay, 'the relay never restarts');
 	};
 }

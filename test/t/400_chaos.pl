@@ -27,7 +27,7 @@ sub new_standby ($primary) { return $primary->standby(hot_standby => 'off') }
 
 my @nodes = ($load->node, my $standby = new_standby($load->node));
 
-# Of each kind it takes the oldest, which is not about to exit by itself.
+# Of each kind of process this kills the oldest, which is not about to exit by itself.
 sub kill_one ($condition)
 {
 	my $query = "SELECT pid FROM pg_stat_activity WHERE $condition ORDER BY backend_start LIMIT 1";
