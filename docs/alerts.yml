@@ -16,7 +16,15 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.subscriber }} is down or overloaded"
+          summary: "{{ $labels.subscriber }} is down, overloaded or has only ever failed"
+
+      - alert: OutboxWaiting
+        expr: outbox_subscriber_state{state="waiting"} == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.subscriber }} is kept waiting: see waiting_for in outbox.status"
 
       - alert: OutboxBacklogOld
         expr: >
@@ -26,7 +34,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.subscriber }} is owed an event from over 15 minutes ago"
+          summary: "{{ $labels.subscriber }} has a pending event from over 15 minutes ago"
 
       - alert: OutboxPausedForLong
         expr: outbox_subscriber_state{state="paused"} == 1

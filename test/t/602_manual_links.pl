@@ -1,4 +1,4 @@
-# The manual's links lead somewhere, and its map has every source file.
+# The manual's links lead somewhere, and its map has every source folder.
 use Outbox::Test;
 
 use File::Basename qw(dirname);
@@ -36,13 +36,10 @@ my %listed = map { $_ => 1 } prose('README.md') =~ /^\| \[.*?\]\((.*?)\)/gm;
 is_deeply([ grep { !$listed{$_} } glob 'docs/*.md' ], [], 'README.md lists every page');
 
 my $architecture = prose('docs/architecture.md');
-my %mapped = map { $_ => 1 } $architecture =~ /^\| `([\w\/]+\.(?:c|h|sql))` \|/gm;
-my %exists =
-  map { s{^(src|sql/extension)/}{}r => 1 } glob 'src/*.[ch] src/*/*.[ch] sql/extension/*';
+my @mapped = $architecture =~ /^\| `(src\/\w+\/)` \|/gm;
+is_deeply([ sort @mapped ], [ sort glob 'src/*/' ], 'docs/architecture.md lists the folders of src');
 
-is_deeply([ grep { !$mapped{$_} && !$mapped{s/\.h$/.c/r} } sort keys %exists ],
-	[], 'docs/architecture.md has every source file in its map');
-is_deeply([ grep { !$exists{$_} } $architecture =~ /`([\w\/]+\.(?:c|h|sql))`/g ],
-	[], 'and names no other');
+my @named = $architecture =~ /`([\w\/]+(?:\.[ch]|\.sql|\/))`/g;
+is_deeply([ grep { !-e && !-e "src/$_" } @named ], [], 'and each path that it names exists');
 
 done_testing;
