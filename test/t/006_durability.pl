@@ -67,10 +67,16 @@ $node->crash_with_unwritten_wal(
 
 		# The relay flushes its last save within this time.
 		pause(0.5);
-		$writer->sql("SET LOCAL synchronous_commit = off; SELECT outbox_emit('test', 'shared', '0'); COMMIT");
+		$writer->sql(
+			"SET LOCAL synchronous_commit = off; SELECT outbox_emit('test', 'shared', '0'); COMMIT"
+		);
 		$neighbour->emit('neighbour', 0);
 		$gate->sql('ROLLBACK');
-		wait_until('the event', sub { grep { $_->entity eq 'shared' } $hook->requests });
+		wait_until(
+			'the event',
+			sub {
+				grep { $_->entity eq 'shared' } $hook->requests;
+			});
 	});
 is($node->sql(q(SELECT count(*) FROM outbox.event WHERE entity = 'shared')),
 	1, 'an event that shares its page with a later write survives a crash once it is sent');

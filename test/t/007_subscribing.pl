@@ -80,7 +80,8 @@ scenario $node, 'subscribing again and again beside busy writers' => sub ($hook)
 		$expected{"/$_"} += @writers for 1 .. $round;
 	}
 	$node->drain;
-	is_deeply({ map { $_ => scalar $hook->events($_) } keys %expected }, \%expected, 'each gets all its events');
+	is_deeply({ map { $_ => scalar $hook->events($_) } keys %expected },
+		\%expected, 'each gets all its events');
 	$hook->in_order('in order');
 };
 

@@ -61,7 +61,8 @@ scenario $node, 'more hanging subscribers than sockets' => sub ($hook) {
 	is_deeply($hook->data, [ 1, 3, 5 ], 'and a second while its own request hangs');
 	$node->becomes(
 		"SELECT count(*) > 0 FROM outbox.status WHERE state = 'waiting' AND waiting_for LIKE 'a connection%'",
-		't', 'the status of those that have none says so');
+		't',
+		'the status of those that have none says so');
 };
 
 SKIP:

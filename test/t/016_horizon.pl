@@ -12,7 +12,8 @@ scenario $node, 'an emit in a parallel worker' => sub ($hook) {
 		SQL
 	my $writer = $node->begin;
 	$writer->sql("SET LOCAL $_")
-	  for 'parallel_setup_cost = 0', 'min_parallel_table_scan_size = 0', 'parallel_leader_participation = off';
+	  for 'parallel_setup_cost = 0', 'min_parallel_table_scan_size = 0',
+	  'parallel_leader_participation = off';
 	$writer->emit('a', 0);
 	is($writer->sqlstate('SELECT count(announce(id)) FROM big'), '25000', 'is refused');
 	like($writer->message, qr/PARALLEL UNSAFE/, 'with a hint');
@@ -69,8 +70,10 @@ for my $ending (qw(pg_cancel_backend pg_terminate_backend))
 			sub { $node->sql("SELECT 1 FROM pg_locks WHERE pid = $pid AND NOT granted") });
 
 		$node->emit('b', 1);
-		$node->becomes('SELECT state, last_error FROM outbox.status',
-			qr/^no_relay.*outbox_emit in process $pid\b/, 'the status names its process');
+		$node->becomes(
+			'SELECT state, last_error FROM outbox.status',
+			qr/^no_relay.*outbox_emit in process $pid\b/,
+			'the status names its process');
 		like($node->log_text, qr/waiting for an emit in process $pid\b/, 'and so does the log');
 		is(scalar $hook->requests, 0, 'the later event waits');
 

@@ -31,8 +31,10 @@ unlike(
 	qr/COPY outbox/,
 	'a dump of one schema leaves outbox out');
 $node->sql('ALTER DATABASE source OWNER TO owner');
-like($node->run(qw(pg_dump -U owner --schema-only source)),
-	qr/CREATE EXTENSION IF NOT EXISTS outbox/, 'an owner with no level can dump the schema');
+like(
+	$node->run(qw(pg_dump -U owner --schema-only source)),
+	qr/CREATE EXTENSION IF NOT EXISTS outbox/,
+	'an owner with no level can dump the schema');
 $source->disconnect;
 $node->sql('CREATE DATABASE template TEMPLATE source');
 $node->sql('DROP DATABASE source');

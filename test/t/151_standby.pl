@@ -8,7 +8,8 @@ $primary->configure(synchronous_standby_names => 'standby');
 $primary->sql('SET synchronous_commit = local');
 
 # In each case the first commit does not wait for the standby, as if that wait had been cut off.
-my @calls = (q(SELECT outbox_emit('t', 'a', '1', idempotency_key => 'k')), q(SELECT outbox_inbox('c', 'x')));
+my @calls =
+  (q(SELECT outbox_emit('t', 'a', '1', idempotency_key => 'k')), q(SELECT outbox_inbox('c', 'x')));
 my $id = $primary->sql($calls[0]);
 $primary->sql($calls[1]);
 

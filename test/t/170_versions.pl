@@ -66,9 +66,14 @@ for my $version (
 
 subtest 'an update over tables that were changed unsafely' => sub {
 	my $db = install('tampered', '0.1.0');
-	$db->sql('CREATE UNIQUE INDEX one_each ON outbox.event (entity); ALTER TABLE outbox.chunk SET UNLOGGED');
+	$db->sql(
+		'CREATE UNIQUE INDEX one_each ON outbox.event (entity); ALTER TABLE outbox.chunk SET UNLOGGED'
+	);
 	is($db->sqlstate('ALTER EXTENSION outbox UPDATE'), '55000', 'is refused');
-	like($db->message, qr/unique index outbox.one_each, unlogged outbox.chunk/, 'and names the changes');
+	like(
+		$db->message,
+		qr/unique index outbox.one_each, unlogged outbox.chunk/,
+		'and names the changes');
 	$db->sql('DROP INDEX outbox.one_each; ALTER TABLE outbox.chunk SET LOGGED');
 	is($db->sqlstate('ALTER EXTENSION outbox UPDATE'), '00000', 'until they are undone');
 };

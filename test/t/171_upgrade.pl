@@ -64,7 +64,8 @@ sub old_shop ()
 
 	# These stay unread, and the replay stays a request that no relay has seen.
 	$node->configure('outbox.enabled' => 'off');
-	wait_until('the relay to leave',
+	wait_until(
+		'the relay to leave',
 		sub { !$node->sql(q(SELECT 1 FROM pg_stat_activity WHERE backend_type = 'outbox relay')) });
 	$db->emit_many(50, 'i % 10', 'live');
 	$db->sql(q(SELECT outbox_replay('live', '-infinity', entity => 'keyed')));
@@ -91,7 +92,9 @@ sub carries_on ($shop, $node, $extra)
 	furnish($node->session('fresh'));
 	is_deeply(schema_of($node, 'shop'), schema_of($node, 'fresh'), 'it equals a fresh install');
 	my ($dumped, $dumped_fresh) =
-	  map { [ sort grep { /^(GRANT|REVOKE)/ } split /\n/, $node->run(qw(pg_dump -s), $_) ] } qw(shop fresh);
+	  map {
+		[ sort grep { /^(GRANT|REVOKE)/ } split /\n/, $node->run(qw(pg_dump -s), $_) ]
+	  } qw(shop fresh);
 	is_deeply($dumped, $dumped_fresh, 'and its next dump has the same grants');
 	trace_is_kept($shop, $db);
 
@@ -105,14 +108,18 @@ sub carries_on ($shop, $node, $extra)
 	$db->sql(q(INSERT INTO orders VALUES (2, 'hush')));
 	$db->drain('live');
 
-	is(scalar $hook->requests, 53 + $extra, 'just the unread, the replayed and the new events arrive');
+	is( scalar $hook->requests,
+		53 + $extra,
+		'just the unread, the replayed and the new events arrive');
 	is($hook->repeats, 0, 'each of them once');
 	$hook->in_order('in order');
 	my ($captured) = grep { $_->entity eq 'orders:2' } $hook->requests;
 	is_deeply($captured->data->{new}, { id => 2 }, 'the capture keeps its options');
 	ok($captured->signed_by($_), 'both secrets sign') for $SHORT_SECRET, $shop->{secret};
-	is($node->session(qw(shop watcher))->sql(q(SELECT delivered FROM outbox.status WHERE subscriber = 'live')),
-		102 + 53 + $extra, 'a monitor sees the count go on');
+	is( $node->session(qw(shop watcher))
+		  ->sql(q(SELECT delivered FROM outbox.status WHERE subscriber = 'live')),
+		102 + 53 + $extra,
+		'a monitor sees the count go on');
 
 	$shop->{backlog}->is_kept($db, 'paused');
 	$shop->{backlog}->is_delivered($db);
@@ -133,8 +140,10 @@ subtest 'a new library, a restart and ALTER EXTENSION UPDATE' => sub {
 	my $writer = $node->session(qw(shop writer));
 	$writer->emit('0', 'between', 'live');
 	$db->sql(q(INSERT INTO orders VALUES (3, 'hush')));
-	$db->becomes(q(SELECT state, last_error FROM outbox.status WHERE subscriber = 'live'),
-		qr/^no_relay.*installed version/, 'in between, emits work and the status says why nothing is sent');
+	$db->becomes(
+		q(SELECT state, last_error FROM outbox.status WHERE subscriber = 'live'),
+		qr/^no_relay.*installed version/,
+		'in between, emits work and the status says why nothing is sent');
 	is(scalar $shop->{hook}->requests, 0, 'and nothing is');
 
 	$node->configure('outbox.enabled' => 'off');
@@ -167,7 +176,8 @@ subtest 'pg_upgrade onto a server that has only the new library' => sub {
 
 	my $shop = old_shop();
 	$shop->{node}->stop;
-	$node->run(qw(pg_upgrade -N -U postgres -D data -b), $release->bindir, '-d', $shop->{node}->dir . '/data');
+	$node->run(qw(pg_upgrade -N -U postgres -D data -b),
+		$release->bindir, '-d', $shop->{node}->dir . '/data');
 	$node->start;
 
 	$node->session(qw(shop writer))->emit('0', 'between', 'live');

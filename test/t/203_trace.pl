@@ -67,9 +67,7 @@ scenario $node, 'other options' => sub ($hook) {
 	$node->becomes('SELECT sum(size) FROM outbox.chunk', 2, 'two are pending');
 	$settle->("UPDATE outbox.subscriber SET topics = '{b}'", "SELECT outbox_resume('s')");
 	$node->drain;
-	is( $node->sql($states),
-		"$first dropped delivered",
-		'narrower ones change only the backlog');
+	is($node->sql($states), "$first dropped delivered", 'narrower ones change only the backlog');
 
 	$settle->("UPDATE outbox.subscriber SET topics = '{a,b}'");
 	is($node->sql($states), "$first dropped delivered", 'what was dropped stays so');
@@ -82,7 +80,8 @@ scenario $node, 'other options' => sub ($hook) {
 	$node->configure('outbox.retention' => 0);
 	$node->becomes(
 		'SELECT (SELECT count(*) FROM outbox.acknowledgement), count(*) FROM outbox.former_options',
-		'0|0', 'the record goes with its events');
+		'0|0',
+		'the record goes with its events');
 	$node->configure('outbox.retention' => '3d');
 };
 

@@ -43,7 +43,8 @@ scenario $node, 'a new filter' => sub ($hook) {
 };
 
 my %broken = (
-	raises => [ '"2027-01-01".datetime("yyyy-mm-dd-yyyy-nonsense TZ") > $.n', qr/filter raised an error/ ],
+	raises =>
+	  [ '"2027-01-01".datetime("yyyy-mm-dd-yyyy-nonsense TZ") > $.n', qr/filter raised an error/ ],
 	'is slow' =>
 	  [ '$' . ' ? (exists($.list[*]' x 8 . ' ? (@ < 0)' . '))' x 8, qr/filter took too long/ ]);
 

@@ -49,7 +49,9 @@ isnt($db->sqlstate($_), '00000', 'a slip is refused') for @typos;
 is($db->sqlstate("SELECT outbox_subscribe('s', \$1)", $url), 42710, 'also with a parameter');
 
 # Only the secret is left out.
-like($node->log_text, qr/ERROR: .* type interval: "soon".*\n.*STATEMENT: +SELECT outbox_subscribe\('n', '\*\*\*', timeout => 'soon'\)/,
+like(
+	$node->log_text,
+	qr/ERROR: .* type interval: "soon".*\n.*STATEMENT: +SELECT outbox_subscribe\('n', '\*\*\*', timeout => 'soon'\)/,
 	'a slip is logged, with its statement');
 like($node->log_text, qr/ERROR: +unterminated quoted string/, 'even a missing quote');
 
@@ -81,14 +83,18 @@ for my $query (@spellings)
 $db->sqlstate(qq{SELECT outbox_subscribe('n', '$url', headers => '{"X-Key": hush}')});
 like($db->message, qr/Token "hush" is invalid/, 'the client gets the error whole');
 
-$db->sql('CREATE SCHEMA news; CREATE TABLE outbox_mail (id int); CREATE TABLE news.subscribers (id int)');
+$db->sql(
+	'CREATE SCHEMA news; CREATE TABLE outbox_mail (id int); CREATE TABLE news.subscribers (id int)'
+);
 for my $query (
 	"SELECT * FROM outbox_mail JOIN news.subscribers n ON n.id = 'no number'",
 	"SELECT outbox_emit('t', 1, '1'), 'no number'::int AS headers")
 {
 	my $offset = length $node->log_text;
 	$db->sqlstate($query);
-	like($node->log_text($offset), qr/ERROR: .*"no number".*STATEMENT: +\Q$query\E/s,
+	like(
+		$node->log_text($offset),
+		qr/ERROR: .*"no number".*STATEMENT: +\Q$query\E/s,
 		'a statement with no secret is logged whole');
 }
 

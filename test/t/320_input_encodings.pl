@@ -31,8 +31,11 @@ for my $encoding (sort keys %samples)
 	my $set_topics = 'UPDATE outbox.subscriber SET topics = ARRAY[$1]';
 	is($db->sqlstate($set_topics, "a$letter*"), '00000', "$encoding: a topic may hold a letter");
 	is($db->sqlstate($set_topics, "a${space}b"), '22023', "$encoding: but no white space");
-	is($db->sql('SELECT outbox.matches(outbox.origin(), ARRAY[$2], outbox.origin(), $1)', "$letter.$letter", "*.$letter"),
-		't', "$encoding: a pattern matches");
+	is( $db->sql(
+			'SELECT outbox.matches(outbox.origin(), ARRAY[$2], outbox.origin(), $1)',
+			"$letter.$letter", "*.$letter"),
+		't',
+		"$encoding: a pattern matches");
 
 	my ($sent, $body) = (time, qq("$letter"));
 	my $signature = encode_base64(hmac_sha256("id.$sent.$body", 'key'), '');
@@ -43,9 +46,11 @@ for my $encoding (sort keys %samples)
 }
 
 # The pattern's character is the last byte of one in the topic and the first byte of the next.
-is( $databases{EUC_JP}
-	  ->sql(q(SELECT outbox.matches(outbox.origin(), ARRAY[E'*\xa4\xa2*'], outbox.origin(), E'\xa4\xa4\xa2\xa2'))),
-	'f', 'a match does not start inside a character');
+is( $databases{EUC_JP}->sql(
+		q(SELECT outbox.matches(outbox.origin(), ARRAY[E'*\xa4\xa2*'], outbox.origin(), E'\xa4\xa4\xa2\xa2'))
+	),
+	'f',
+	'a match does not start inside a character');
 
 for my $change (q(topics = ARRAY[E'\xe9']), q(headers = E'{"a": "\xe9"}'))
 {

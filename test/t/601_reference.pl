@@ -134,8 +134,10 @@ subtest 'reserved headers' => sub {
 subtest 'errors' => sub {
 	my $delivered = $node->emit('a', 1);
 	$node->drain;
-	my ($force_parallel) = column("SELECT name FROM pg_settings WHERE name ~ '^(force_parallel_mode|debug_parallel_query)'");
-	$node->sql(q(CREATE FUNCTION announce() RETURNS uuid LANGUAGE plpgsql PARALLEL SAFE
+	my ($force_parallel) = column(
+		"SELECT name FROM pg_settings WHERE name ~ '^(force_parallel_mode|debug_parallel_query)'");
+	$node->sql(
+		q(CREATE FUNCTION announce() RETURNS uuid LANGUAGE plpgsql PARALLEL SAFE
 	             AS $$ BEGIN RETURN outbox_emit('t', 1, '1'); END $$));
 	my %cause = (
 		'0A000' => 'ALTER TABLE outbox.event SET UNLOGGED',

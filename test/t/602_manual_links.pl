@@ -37,7 +37,8 @@ is_deeply([ grep { !$listed{$_} } glob 'docs/*.md' ], [], 'README.md lists every
 
 my $architecture = prose('docs/architecture.md');
 my @mapped = $architecture =~ /^\| `(src\/\w+\/)` \|/gm;
-is_deeply([ sort @mapped ], [ sort glob 'src/*/' ], 'docs/architecture.md lists the folders of src');
+is_deeply([ sort @mapped ], [ sort glob 'src/*/' ],
+	'docs/architecture.md lists the folders of src');
 
 my @named = $architecture =~ /`([\w\/]+(?:\.[ch]|\.sql|\/))`/g;
 is_deeply([ grep { !-e && !-e "src/$_" } @named ], [], 'and each path that it names exists');
