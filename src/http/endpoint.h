@@ -17,6 +17,12 @@ typedef enum Format
 	FORMAT_RAW,
 } Format;
 
+/* A SHA-256 */
+typedef struct EndpointKey
+{
+	uint8 bytes[32];
+} EndpointKey;
+
 /* Never changed: new options make a new one.  A request in flight does not need it. */
 typedef struct Endpoint
 {
@@ -34,6 +40,13 @@ typedef struct Endpoint
 	const char *tls_ca;
 	const char *tls_cert;
 	const char *tls_key;
+
+	/* Set by endpoint_derive_keys() */
+	bool uses_tls;
+	EndpointKey trust_key; /* of the three TLS options */
+	EndpointKey host_key;  /* endpoints that agree in this share their connections */
 } Endpoint;
+
+extern void endpoint_derive_keys(Endpoint *endpoint);
 
 #endif

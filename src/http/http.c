@@ -4,30 +4,51 @@
  *
  * Easy handles and connections are reused.  libcurl allocates with malloc: it
  * has resolver threads, and PostgreSQL's allocator is not for threads.
+ *
+ * The timeouts are ours.  libcurl's cannot be extended, and some of its versions stop
+ * everything when one expires, until a name look-up has ended.
  */
 #include "compat.h"
 
 #include <signal.h>
 
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "base/clock.h"
+#include "base/settings.h"
 #include "http/reply.h"
 #include "http/sockets.h"
 #include "http/transfer.h"
 
-#define LONGEST_SEARCH 128
+#define LONGEST_SEARCH 32
+
+/* Once the status is in, the body is read only to keep the connection and to show its start. */
+#define BODY_PATIENCE MILLISECONDS(250)
+#define CHECK_TIMEOUT SECONDS(3)
+
+/* Connections that have answered this recently are not suspected for one failure. */
+#define RECENTLY SECONDS(1)
+#define TIDY_EVERY MILLISECONDS(100)
 
 struct Http
 {
 	MemoryContext context;
 	CURLM *multi;
 	Sockets sockets;
+	Hosts hosts;
 	SleepHandler on_sleep;
 	Instant timer_at;
+	Instant tidy_at;
+	TimestampTz settings_time;
+	uint64 settings_hash;
+	pairingheap deadlines; /* the active transfers */
 	dlist_head idle;
 	dlist_head active;
+	dlist_head answered;	 /* active, and with a status, the oldest first */
+	dlist_head abandoned;	 /* left to end their name look-ups */
 	dlist_head failed_setup; /* could not be started; their handlers are yet to hear */
 	bool signals_blocked;
 	sigset_t signals;
@@ -37,14 +58,33 @@ struct Http
 int
 http_resolver_starts(void *resolver, void *reserved, void *argument)
 {
-	Http *http = argument;
+	Transfer *transfer = argument;
+	Http *http = transfer->http;
 	sigset_t all;
 
+	transfer->is_resolving = true;
 	sigfillset(&all);
 	if (!http->signals_blocked)
 		sigprocmask(SIG_BLOCK, &all, &http->signals);
 	http->signals_blocked = true;
 	return 0;
+}
+
+void
+http_has_status(Transfer *transfer)
+{
+	transfer->pool->answered_at = transfer->answered_at = clock_now();
+	dlist_delete(&transfer->node);
+	dlist_push_tail(&transfer->http->answered, &transfer->node);
+}
+
+static int
+compare_deadlines(const pairingheap_node *a, const pairingheap_node *b, void *unused)
+{
+	Instant first = pairingheap_const_container(Transfer, timer, a)->look_at;
+	Instant second = pairingheap_const_container(Transfer, timer, b)->look_at;
+
+	return (first < second) - (first > second);
 }
 
 static int
@@ -80,8 +120,13 @@ http_create(int max_connections, const char *wait_event, SleepHandler on_sleep)
 	http->context = CurrentMemoryContext;
 	http->on_sleep = on_sleep;
 	http->timer_at = NEVER;
+	http->settings_time = DT_NOBEGIN;
+	http->deadlines.ph_compare = compare_deadlines;
+	hosts_init(&http->hosts, max_connections);
 	dlist_init(&http->idle);
 	dlist_init(&http->active);
+	dlist_init(&http->answered);
+	dlist_init(&http->abandoned);
 	dlist_init(&http->failed_setup);
 	poller_open(&http->sockets.poller, wait_event);
 	if (!(http->multi = curl_multi_init()))
@@ -94,21 +139,57 @@ http_create(int max_connections, const char *wait_event, SleepHandler on_sleep)
 	curl_multi_setopt(http->multi, CURLMOPT_TIMERFUNCTION, on_timer);
 	curl_multi_setopt(http->multi, CURLMOPT_TIMERDATA, http);
 	curl_multi_setopt(http->multi, CURLMOPT_MAXCONNECTS, (long) max_connections);
+#if CURL_AT_LEAST_VERSION(8, 20, 0)
+	/* Or a few names that hang would take all the threads. */
+	curl_multi_setopt(http->multi, CURLMOPT_RESOLVE_THREADS_MAX, 2L * max_connections);
+	curl_multi_setopt(http->multi, CURLMOPT_QUICK_EXIT, 1L);
+#endif
 	return http;
+}
+
+static void
+leave_pool(Transfer *transfer)
+{
+	Pool *pool = transfer->pool;
+
+	if (!pool)
+		return;
+	curl_multi_remove_handle(transfer->http->multi, transfer->easy);
+	curl_easy_setopt(transfer->easy, CURLOPT_SHARE, NULL);
+	transfer->pool = NULL;
+	pool_leave(&transfer->http->hosts, pool);
+}
+
+static void
+move_to(dlist_head *list, Transfer *transfer)
+{
+	dlist_delete(&transfer->node);
+	dlist_push_tail(list, &transfer->node);
+}
+
+static void
+make_idle(Transfer *transfer)
+{
+	leave_pool(transfer);
+	transfer_release(transfer);
+	dlist_delete(&transfer->node);
+	dlist_push_head(&transfer->http->idle, &transfer->node);
 }
 
 void
 http_destroy(Http *http)
 {
+	dlist_head *lists[] = {&http->active, &http->answered, &http->abandoned, &http->failed_setup};
 	dlist_iter iterator;
 
-	while (!dlist_is_empty(&http->active))
-		http_cancel(dlist_head_element(Transfer, node, &http->active));
-	while (!dlist_is_empty(&http->failed_setup))
-		http_cancel(dlist_head_element(Transfer, node, &http->failed_setup));
+	for (size_t i = 0; i < lengthof(lists); i++)
+		while (!dlist_is_empty(lists[i]))
+			make_idle(dlist_head_element(Transfer, node, lists[i]));
 	dlist_foreach(iterator, &http->idle)
 		transfer_destroy(dlist_container(Transfer, node, iterator.cur));
+	hosts_retire_all(&http->hosts);
 	curl_multi_cleanup(http->multi);
+	hosts_free(&http->hosts);
 	sockets_free(&http->sockets);
 }
 
@@ -141,42 +222,211 @@ idle_transfer(Http *http, const Endpoint *endpoint)
 	return dlist_tail_element(Transfer, node, &http->idle);
 }
 
+/* Kept connections were allowed, and went their way, by the settings of their time. */
+static void
+notice_settings(Http *http)
+{
+	const char *texts[] = {settings.proxy, settings.allowed_networks};
+	uint64 hash = 0;
+
+	if (http->settings_time == PgReloadTime)
+		return;
+	for (size_t i = 0; i < lengthof(texts); i++)
+		hash = hash_bytes_extended((const unsigned char *) texts[i], (int) strlen(texts[i]), hash);
+	if (hash != http->settings_hash)
+		hosts_retire_all(&http->hosts);
+	http->settings_hash = hash;
+	http->settings_time = PgReloadTime;
+}
+
+/* Hands a prepared transfer to libcurl, or else puts it where its handler will hear why not. */
+static void
+launch(Transfer *transfer, Host *host, Instant now)
+{
+	Http *http = transfer->http;
+
+	if (transfer->setup == CURLE_OK)
+		transfer->setup = transfer_enter_pool(
+			transfer, pool_join(&http->hosts, host,
+								transfer->needs_own_connection && host->tls.may_need_http2, now));
+	if (transfer->setup == CURLE_OK)
+		check(curl_multi_add_handle(http->multi, transfer->easy));
+	move_to(transfer->setup == CURLE_OK ? &http->active : &http->failed_setup, transfer);
+}
+
+static Transfer *
+start(Http *http, const Endpoint *endpoint, const Message *message, int64 timeout,
+	  ReplyHandler handler, void *argument)
+{
+	Transfer *transfer = idle_transfer(http, endpoint);
+	Instant now = clock_now();
+
+	notice_settings(http);
+	transfer->handler = handler;
+	transfer->argument = argument;
+	transfer->started_at = now;
+	transfer->look_at = transfer->deadline = now + timeout;
+	transfer->setup = transfer_prepare(transfer, endpoint, message, http->settings_hash);
+	launch(transfer, hosts_find(&http->hosts, endpoint), now);
+	pairingheap_add(&http->deadlines, &transfer->timer);
+	return transfer;
+}
+
 Transfer *
 http_start(Http *http, const Endpoint *endpoint, const Message *message, ReplyHandler handler,
 		   void *argument)
 {
-	Transfer *transfer = idle_transfer(http, endpoint);
+	return start(http, endpoint, message, endpoint->timeout, handler, argument);
+}
 
-	transfer->handler = handler;
-	transfer->argument = argument;
-	transfer->setup = transfer_prepare(transfer, endpoint, message);
-	if (transfer->setup == CURLE_OK)
-		check(curl_multi_add_handle(http->multi, transfer->easy));
-	dlist_delete(&transfer->node);
-	dlist_push_tail(transfer->setup == CURLE_OK ? &http->active : &http->failed_setup,
-					&transfer->node);
-	return transfer;
+Transfer *
+http_check(Http *http, const Endpoint *endpoint, ReplyHandler handler, void *argument)
+{
+	return start(http, endpoint, NULL, Min(endpoint->timeout, CHECK_TIMEOUT), handler, argument);
 }
 
 void
+http_extend(Transfer *transfer, Instant deadline)
+{
+	transfer->deadline = Max(transfer->deadline, deadline);
+}
+
+/* One that is abandoned gets no socket, so it ends as soon as its name is resolved. */
+void
 http_cancel(Transfer *transfer)
 {
-	Http *http = transfer->http;
+	pairingheap_remove(&transfer->http->deadlines, &transfer->timer);
+	transfer->handler = NULL;
+	if (!transfer->pool || !transfer->is_resolving || transfer->proxied)
+	{
+		make_idle(transfer);
+		return;
+	}
+	pool_retire(&transfer->http->hosts, transfer->pool);
+	move_to(&transfer->http->abandoned, transfer);
+}
 
-	curl_multi_remove_handle(http->multi, transfer->easy);
-	transfer_release(transfer);
-	dlist_delete(&transfer->node);
-	dlist_push_head(&http->idle, &transfer->node);
+/* After a failure, the next request should go by new connections, and to another address. */
+static void
+learn_from_failure(Transfer *transfer, CURLcode result, Instant now)
+{
+	Pool *pool = transfer->pool;
+	Host *host = pool->host;
+	char *address = NULL;
+	bool is_suspect;
+
+	if (transfer->response.has_headers)
+		is_suspect =
+			host->has_name && pool->succeeded_at < now - RECENTLY && pool->born_at < now - RECENTLY;
+	else
+		is_suspect = result == CURLE_OPERATION_TIMEDOUT || pool->answered_at < now - RECENTLY;
+	if (!is_suspect || pool != host->pool)
+		return;
+
+	if (host->has_name && !transfer->proxied &&
+		curl_easy_getinfo(transfer->easy, CURLINFO_PRIMARY_IP, &address) == CURLE_OK && address)
+		strlcpy(host->shunned, address, sizeof(host->shunned));
+	pool_retire(&transfer->http->hosts, pool);
+}
+
+/* Whether it failed only by a choice of ours, which the next try will make differently. */
+static bool
+deserves_another_try(Transfer *transfer, const Reply *reply)
+{
+	Host *host = transfer->pool->host;
+
+	/* With these a server, or Amazon's load balancer, asks for HTTP/2. */
+	if (host->tls.trust && !transfer->offers_http2 &&
+		(reply->status == 426 || reply->status == 464 || reply->status == 505))
+	{
+		host->tls.may_need_http2 = true;
+		pool_retire(&transfer->http->hosts, transfer->pool);
+		return true;
+	}
+	if (transfer->response.connected || transfer->response.has_headers)
+		return false;
+	if (transfer->has_shunned)
+		host->shunned[0] = '\0';
+	return transfer->has_shunned || host->tls.may_need_http2 != transfer->offers_http2;
 }
 
 static void
 finish(Transfer *transfer, CURLcode result)
 {
+	ReplyHandler handler = transfer->handler;
+	Pool *pool = transfer->pool;
 	Reply reply;
 
-	reply_judge(&transfer->response, result, &reply);
+	if (!handler)
+	{
+		make_idle(transfer);
+		return;
+	}
+	transfer_judge(transfer, result, &reply);
+	if (pool && reply.outcome == OUTCOME_ACKNOWLEDGED)
+	{
+		pool->succeeded_at = transfer->answered_at;
+		pool->host->shunned[0] = '\0';
+	}
+	else if (pool && deserves_another_try(transfer, &reply) && result != CURLE_OPERATION_TIMEDOUT)
+	{
+		Host *host = pool->host;
+
+		leave_pool(transfer);
+		launch(transfer, host, clock_now());
+		return;
+	}
+	else if (pool && (reply.outcome == OUTCOME_UNAVAILABLE || reply.outcome == OUTCOME_UNREACHABLE))
+		learn_from_failure(transfer, result, clock_now());
 	http_cancel(transfer);
-	transfer->handler(transfer->argument, &reply);
+	handler(transfer->argument, &reply);
+}
+
+static void
+time_out(Transfer *transfer)
+{
+	snprintf(transfer->response.error, sizeof(transfer->response.error), "timed out while %s",
+			 transfer->is_resolving ? "looking up the host's name" : "connecting");
+	finish(transfer, CURLE_OPERATION_TIMEDOUT);
+}
+
+static Transfer *
+first_deadline(Http *http)
+{
+	return pairingheap_is_empty(&http->deadlines) ?
+			   NULL :
+			   pairingheap_container(Transfer, timer, pairingheap_first(&http->deadlines));
+}
+
+static Instant
+body_deadline(Http *http)
+{
+	return dlist_is_empty(&http->answered) ?
+			   NEVER :
+			   dlist_head_element(Transfer, node, &http->answered)->answered_at + BODY_PATIENCE;
+}
+
+static bool
+finish_overdue(Http *http, Instant now)
+{
+	Transfer *transfer;
+	bool any = false;
+
+	for (; body_deadline(http) <= now; any = true)
+		time_out(dlist_head_element(Transfer, node, &http->answered));
+	while ((transfer = first_deadline(http)) && transfer->look_at <= now)
+	{
+		if (transfer->deadline <= now)
+		{
+			time_out(transfer);
+			any = true;
+			continue;
+		}
+		pairingheap_remove_first(&http->deadlines);
+		transfer->look_at = transfer->deadline;
+		pairingheap_add(&http->deadlines, &transfer->timer);
+	}
+	return any;
 }
 
 static bool
@@ -198,6 +448,7 @@ finish_ended(Http *http)
 		char *transfer;
 
 		curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
+		((Transfer *) transfer)->is_resolving = false;
 		finish((Transfer *) transfer, message->data.result);
 		any = true;
 	}
@@ -225,9 +476,16 @@ act_on_timer(Http *http, Instant now)
 	act(http, CURL_SOCKET_TIMEOUT, 0);
 }
 
+/* Idle sockets come first, since anything that libcurl does may start a request on one. */
 static void
 act_on_sockets(Http *http, const Ready *ready, int count)
 {
+	Pool *pool;
+
+	for (int i = 0; i < count; i++)
+		if (!sockets_is_awaited(&http->sockets, ready[i].socket) &&
+			(pool = sockets_end_idle(&http->sockets, ready[i].socket)))
+			pool_retire_if_dead(&http->hosts, pool);
 	for (int i = 0; i < count; i++)
 		if (sockets_is_awaited(&http->sockets, ready[i].socket))
 			act(http, ready[i].socket,
@@ -243,8 +501,10 @@ await_sockets(Http *http, Ready ready[POLLER_BATCH], Instant until, bool eager)
 
 	if (count > 0)
 		return count;
-	count = poller_sleep(&http->sockets.poller,
-						 clock_milliseconds_until(Min(until, http->timer_at), start), ready);
+	until = Min(Min(until, http->timer_at), body_deadline(http));
+	if (first_deadline(http))
+		until = Min(until, first_deadline(http)->look_at);
+	count = poller_sleep(&http->sockets.poller, clock_milliseconds_until(until, start), ready);
 	if (http->on_sleep)
 		http->on_sleep(start, clock_now());
 	return count;
@@ -254,13 +514,23 @@ void
 http_run(Http *http, Instant until, bool eager)
 {
 	Ready ready[POLLER_BATCH];
-	int count = 0;
+	Instant now = clock_now();
+	int count = first_deadline(http) ? poller_poll(&http->sockets.poller, ready) : 0;
 
-	act_on_timer(http, clock_now());
-	if (!dlist_is_empty(&http->active))
-		count = poller_poll(&http->sockets.poller, ready);
-	if (!finish_ended(http) && count == 0)
-		count = await_sockets(http, ready, until, eager);
 	act_on_sockets(http, ready, count);
+	act_on_timer(http, now);
+
+	bool any_ended = finish_ended(http);
+
+	/* A reply that we have yet to read is in time, even if we are late. */
+	any_ended |= finish_overdue(http, count < POLLER_BATCH ? now : now - RECENTLY);
+	if (now >= http->tidy_at || http->sockets.open > http->hosts.most_sockets)
+	{
+		hosts_tidy(&http->hosts, &http->sockets.open, now);
+		http->tidy_at = now + TIDY_EVERY;
+	}
+	if (any_ended || count > 0)
+		return;
+	act_on_sockets(http, ready, await_sockets(http, ready, until, eager));
 	finish_ended(http);
 }

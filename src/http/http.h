@@ -23,6 +23,13 @@ extern void http_destroy(Http *http);
 /* The message must last until the handler is called, or the transfer is cancelled. */
 extern Transfer *http_start(Http *http, const Endpoint *endpoint, const Message *message,
 							ReplyHandler handler, void *argument);
+
+/* Sends a HEAD request, to learn whether the receiver is there. */
+extern Transfer *http_check(Http *http, const Endpoint *endpoint, ReplyHandler handler,
+							void *argument);
+
+/* Has it time out no sooner than this. */
+extern void http_extend(Transfer *transfer, Instant deadline);
 extern void http_cancel(Transfer *transfer);
 
 /*

@@ -121,14 +121,16 @@ endpoint_sets(const Endpoint *endpoint, const char *name)
 	return false;
 }
 
-/* The event's own headers go in the request or, in a batch, in a member of the event. */
+/*
+ * The event's own headers go in the request or, in a batch, in a member of the event.  An attribute
+ * of a CloudEvent cannot be an object, so there the member is a string of the object's JSON.
+ */
 static void
 add_event_headers(Message *message, const Endpoint *endpoint, const Content *content)
 {
 	const char *next = content_piece(content, PIECE_HEADERS);
 	const char *end = next + content_piece_length(content, PIECE_HEADERS);
-	StringInfo out = &message->body;
-	int count = 0;
+	StringInfoData object = {0};
 
 	while (next < end)
 	{
@@ -144,13 +146,23 @@ add_event_headers(Message *message, const Endpoint *endpoint, const Content *con
 			add_header(message, name, value);
 			continue;
 		}
-		appendStringInfoString(out, count++ ? "," : ",\"headers\":{");
-		json_append_string(out, name, (int) strlen(name));
-		json_append_literal(out, ":");
-		json_append_string(out, value, (int) strlen(value));
+		if (!object.data)
+			initStringInfo(&object);
+		appendStringInfoChar(&object, object.len > 0 ? ',' : '{');
+		json_append_string(&object, name, (int) strlen(name));
+		json_append_literal(&object, ":");
+		json_append_string(&object, value, (int) strlen(value));
 	}
-	if (count > 0)
-		json_append_literal(out, "}");
+	if (!object.data)
+		return;
+
+	json_append_literal(&object, "}");
+	json_append_literal(&message->body, ",\"headers\":");
+	if (endpoint->format == FORMAT_CLOUDEVENTS)
+		json_append_string(&message->body, object.data, object.len);
+	else
+		json_append(&message->body, object.data, object.len);
+	pfree(object.data);
 }
 
 void
@@ -161,7 +173,7 @@ message_add(Message *message, const Endpoint *endpoint, const Content *content)
 	/* If memory runs out, it must do so before half an event is in the body. */
 	enlargeStringInfo(out, content_size(content) + LONGEST_FRAME +
 							   content_piece_length(content, PIECE_ENTITY) +
-							   4 * content_piece_length(content, PIECE_HEADERS));
+							   8 * content_piece_length(content, PIECE_HEADERS));
 	if (endpoint->batched)
 	{
 		appendStringInfoCharMacro(out, message->nevents ? ',' : '[');

@@ -78,27 +78,29 @@ no_password(char *buffer, int size, int writing, void *argument)
 	return -1;
 }
 
-/* The first certificate, or NULL if there is none or if any block is damaged. */
-static X509 *
-read_certificates(const char *pem)
+Certificates *
+pem_read_certificates(const char *pem)
 {
 	BIO *input = BIO_new_mem_buf(pem, -1);
 	STACK_OF(X509_INFO) *blocks =
 		input != NULL ? PEM_X509_INFO_read_bio(input, NULL, no_password, NULL) : NULL;
-	X509 *first = NULL;
+	Certificates *certificates = NULL;
 
-	for (int i = 0; first == NULL && i < sk_X509_INFO_num(blocks); i++)
-		first = sk_X509_INFO_value(blocks, i)->x509;
-	if (first != NULL)
-		X509_up_ref(first);
+	for (int i = 0; i < sk_X509_INFO_num(blocks); i++)
+	{
+		X509 *certificate = sk_X509_INFO_value(blocks, i)->x509;
+
+		if (certificate != NULL && (certificates != NULL || (certificates = sk_X509_new_null())))
+			X509_add_cert(certificates, certificate, X509_ADD_FLAG_UP_REF);
+	}
 	sk_X509_INFO_pop_free(blocks, X509_INFO_free);
 	BIO_free(input);
 	ERR_clear_error();
-	return first;
+	return certificates;
 }
 
-static EVP_PKEY *
-read_key(const char *pem)
+EVP_PKEY *
+pem_read_key(const char *pem)
 {
 	BIO *input = BIO_new_mem_buf(pem, -1);
 	EVP_PKEY *key = input != NULL ? PEM_read_bio_PrivateKey(input, NULL, no_password, NULL) : NULL;
@@ -131,15 +133,15 @@ pem_check_authorities(const char *tls_ca)
 {
 	static Fingerprint passed;
 	Fingerprint given = fingerprint(tls_ca);
-	X509 *certificate;
+	Certificates *certificates;
 
 	if (memcmp(&given, &passed, sizeof(given)) == 0)
 		return;
-	certificate = read_certificates(tls_ca);
-	if (certificate == NULL)
+	certificates = pem_read_certificates(tls_ca);
+	if (certificates == NULL)
 		input_refuse(errmsg("tls_ca holds no certificate, or a damaged one"),
 					 errhint(WHOLE_FILE_HINT));
-	X509_free(certificate);
+	sk_X509_pop_free(certificates, X509_free);
 	passed = given;
 }
 
@@ -148,23 +150,23 @@ pem_check_identity(const char *tls_cert, const char *tls_key)
 {
 	static Fingerprint passed[2];
 	Fingerprint given[2] = {fingerprint(tls_cert), fingerprint(tls_key)};
-	X509 *certificate;
+	Certificates *certificates;
 	EVP_PKEY *key;
 	bool has_key;
 	bool matches;
 
 	if (memcmp(given, passed, sizeof(given)) == 0)
 		return;
-	certificate = read_certificates(tls_cert);
-	if (certificate == NULL)
+	certificates = pem_read_certificates(tls_cert);
+	if (certificates == NULL)
 		input_refuse(errmsg("tls_cert holds no certificate, or a damaged one"),
 					 errhint(WHOLE_FILE_HINT));
 
-	key = read_key(tls_key);
+	key = pem_read_key(tls_key);
 	has_key = key != NULL;
-	matches = has_key && X509_check_private_key(certificate, key) == 1;
+	matches = has_key && X509_check_private_key(sk_X509_value(certificates, 0), key) == 1;
 	EVP_PKEY_free(key);
-	X509_free(certificate);
+	sk_X509_pop_free(certificates, X509_free);
 	ERR_clear_error();
 
 	if (!has_key)

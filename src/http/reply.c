@@ -16,21 +16,21 @@ void
 reply_expect(Response *response, CURL *easy)
 {
 	response->easy = easy;
-	response->connected = response->address_refused = response->has_headers = false;
+	response->connected = response->cut_off = response->has_headers = false;
+	response->address_refused = response->out_of_sockets = false;
 	response->received = response->body_length = 0;
 	response->error[0] = '\0';
 }
 
 size_t
-reply_on_header(char *line, size_t one, size_t length, void *argument)
+reply_on_header(Response *response, const char *line, size_t length)
 {
-	Response *response = argument;
 	long status = 0;
 
 	if (length <= 2 && (line[0] == '\r' || line[0] == '\n'))
 	{
 		curl_easy_getinfo(response->easy, CURLINFO_RESPONSE_CODE, &status);
-		response->has_headers = response->connected && status >= 200;
+		response->has_headers = status >= 200;
 	}
 	response->received += length;
 	return response->received > MOST_RECEIVED ? 0 : length;
@@ -68,6 +68,21 @@ sanitize(char *text, int length)
 	return length > 0 ? text : NULL;
 }
 
+/* A proxy that cannot reach the receiver may say so with a 500. */
+static Outcome
+outcome_of(long status, bool proxied_plainly)
+{
+	if (status == 410)
+		return OUTCOME_GONE;
+	if (status == 429)
+		return OUTCOME_LIMITED;
+	if (proxied_plainly && status == 407)
+		return OUTCOME_UNREACHABLE;
+	if (status == 502 || status == 503 || status == 504 || (proxied_plainly && status == 500))
+		return OUTCOME_UNAVAILABLE;
+	return OUTCOME_REFUSED;
+}
+
 static void
 judge_status(Response *response, Reply *reply)
 {
@@ -82,12 +97,7 @@ judge_status(Response *response, Reply *reply)
 		return;
 	}
 
-	if (status == 410)
-		reply->outcome = OUTCOME_GONE;
-	else if (status == 429 || status == 502 || status == 503 || status == 504)
-		reply->outcome = OUTCOME_UNAVAILABLE;
-	else
-		reply->outcome = OUTCOME_REFUSED;
+	reply->outcome = outcome_of(status, response->proxied_plainly);
 	if (status == 429 || status == 503)
 		curl_easy_getinfo(response->easy, CURLINFO_RETRY_AFTER, &seconds);
 	reply->retry_after = SECONDS(Min(Max(seconds, 0), LONGEST_RETRY_AFTER));
@@ -109,16 +119,19 @@ reply_judge(Response *response, CURLcode result, Reply *reply)
 	}
 
 	/* libcurl says the same of a header line that is too long. */
-	if (result == CURLE_OUT_OF_MEMORY && response->received == 0)
+	if ((result == CURLE_OUT_OF_MEMORY && response->received == 0) ||
+		(response->out_of_sockets && !response->connected))
 	{
 		reply->outcome = OUTCOME_POSTPONED;
 		return;
 	}
+	reply->cut_off = response->cut_off;
 	reply->outcome = response->connected ? OUTCOME_UNAVAILABLE : OUTCOME_UNREACHABLE;
 
 	/* The address is not named: a tenant who sees the error could look up internal names. */
-	if (response->address_refused &&
-		(result == CURLE_COULDNT_CONNECT || result == CURLE_ABORTED_BY_CALLBACK))
+	if (response->cut_off)
+		reply->error = "the receiver closed the connection without a reply";
+	else if (response->address_refused && result == CURLE_COULDNT_CONNECT)
 		reply->error = "the receiver's address is not public, and not in outbox.allowed_networks";
 	else if (response->received > MOST_RECEIVED || result == CURLE_OUT_OF_MEMORY)
 		reply->error = "the reply's headers are too large";

@@ -15,8 +15,11 @@
 typedef struct Response
 {
 	CURL *easy;
+	bool proxied_plainly; /* a proxy may answer in the receiver's place */
 	bool connected;
+	bool cut_off; /* a kept connection was closed before any reply */
 	bool address_refused;
+	bool out_of_sockets;
 	bool has_headers; /* all of a final reply's */
 	size_t received;
 	int body_length;
@@ -25,7 +28,7 @@ typedef struct Response
 } Response;
 
 extern void reply_expect(Response *response, CURL *easy);
-extern size_t reply_on_header(char *line, size_t one, size_t length, void *response);
+extern size_t reply_on_header(Response *response, const char *line, size_t length);
 extern size_t reply_on_body(char *data, size_t one, size_t length, void *response);
 
 /* The reply points into response. */

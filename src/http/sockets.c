@@ -14,7 +14,8 @@ typedef struct Socket
 {
 	uint8 watched; /* the events that the poller has */
 	bool wanted;   /* libcurl is interested */
-	bool ours;	   /* we opened it, so we hear when it is closed */
+	bool ended;	   /* by sockets_end_idle() */
+	Pool *pool;	   /* if we opened it, and so hear when it is closed */
 } Socket;
 
 void
@@ -62,28 +63,60 @@ sockets_on_interest(CURL *easy, curl_socket_t fd, int what, void *sockets, void 
 	if (socket->wanted)
 		watch(sockets, fd,
 			  (what & CURL_POLL_IN ? POLLER_READ : 0) | (what & CURL_POLL_OUT ? POLLER_WRITE : 0));
-	else if (!socket->ours)
-		watch(sockets, fd, 0);
+	else
+		watch(sockets, fd, socket->pool && !socket->ended ? POLLER_READ : 0);
 	return 0;
 }
 
-/* An idle connection is readable when its peer hangs up.  libcurl will find that out. */
 bool
-sockets_is_awaited(Sockets *sockets, curl_socket_t fd)
+sockets_is_awaited(const Sockets *sockets, curl_socket_t fd)
 {
-	if (!sockets->by_descriptor[fd].wanted)
-		watch(sockets, fd, 0);
 	return sockets->by_descriptor[fd].wanted;
 }
 
+/*
+ * An HTTP/1.1 receiver has nothing to say between requests.  It has hung up, or has sent a stray
+ * reply, which libcurl would take for the answer to the next request.  Only a socket that is shut
+ * down and empty does every version of libcurl see as dead.
+ */
+Pool *
+sockets_end_idle(Sockets *sockets, curl_socket_t fd)
+{
+	Socket *socket = &sockets->by_descriptor[fd];
+	char discarded[4096];
+
+	watch(sockets, fd, 0);
+	if (!socket->pool || socket->pool->multiplexes || socket->ended)
+		return NULL;
+
+	shutdown(fd, SHUT_RDWR);
+	while (recv(fd, discarded, sizeof(discarded), MSG_DONTWAIT) > 0)
+		continue;
+	socket->ended = true;
+	socket->pool->live_sockets--;
+	return socket->pool;
+}
+
 curl_socket_t
-sockets_open(Sockets *sockets, const struct curl_sockaddr *address)
+sockets_open(Sockets *sockets, Pool *pool, const struct curl_sockaddr *address)
 {
 	curl_socket_t fd = socket(address->family, address->socktype, address->protocol);
-	Socket *entry = fd == CURL_SOCKET_BAD ? NULL : find(sockets, fd);
 
-	if (entry)
-		*entry = (Socket){.ours = true};
+	if (fd == CURL_SOCKET_BAD)
+		return fd;
+	if (!find(sockets, fd))
+	{
+		close(fd);
+		errno = ENOMEM;
+		return CURL_SOCKET_BAD;
+	}
+	sockets->by_descriptor[fd] = (Socket){.pool = pool};
+	sockets->open++;
+	pool->sockets++;
+	pool->live_sockets++;
+
+	/* A request may begin and end without libcurl ever asking us to watch. */
+	watch(sockets, fd, POLLER_READ);
 	return fd;
 }
 
@@ -92,7 +125,11 @@ sockets_close(void *argument, curl_socket_t fd)
 {
 	Sockets *sockets = argument;
 
-	if (fd < sockets->count)
+	if (fd < sockets->count && sockets->by_descriptor[fd].pool)
+	{
+		pool_socket_closed(sockets->by_descriptor[fd].pool, !sockets->by_descriptor[fd].ended);
 		sockets->by_descriptor[fd] = (Socket){0};
+		sockets->open--;
+	}
 	return close(fd);
 }

@@ -7,6 +7,7 @@
 
 #include <curl/curl.h>
 
+#include "http/hosts.h"
 #include "http/poller.h"
 
 typedef struct Sockets
@@ -14,16 +15,21 @@ typedef struct Sockets
 	Poller poller;
 	struct Socket *by_descriptor; /* from malloc */
 	int count;
+	int open; /* of those that are in pools */
 } Sockets;
 
 extern void sockets_free(Sockets *sockets);
 
 /* For a socket that is ready: whether libcurl wants to hear of it. */
-extern bool sockets_is_awaited(Sockets *sockets, curl_socket_t fd);
+extern bool sockets_is_awaited(const Sockets *sockets, curl_socket_t fd);
+
+/* For one that is ready and not awaited.  Gives its pool if that has now lost a connection. */
+extern Pool *sockets_end_idle(Sockets *sockets, curl_socket_t fd);
 
 /* For libcurl's callbacks. */
 extern int sockets_on_interest(CURL *easy, curl_socket_t fd, int what, void *sockets, void *unused);
-extern curl_socket_t sockets_open(Sockets *sockets, const struct curl_sockaddr *address);
+extern curl_socket_t sockets_open(Sockets *sockets, Pool *pool,
+								  const struct curl_sockaddr *address);
 extern int sockets_close(void *sockets, curl_socket_t fd);
 
 #endif

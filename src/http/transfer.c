@@ -7,34 +7,91 @@
  */
 #include "compat.h"
 
-#include "common/hashfn.h"
+#include <netdb.h>
+
 #include "utils/memutils.h"
 
 #include "base/settings.h"
 #include "http/address.h"
 #include "http/transfer.h"
 
+/* A receiver may end an HTTP/2 connection, with all its requests, for headers that are too large.
+ */
+#define LARGE_HEADERS 4096
+
+static bool
+is_shunned(const Host *host, const struct curl_sockaddr *address)
+{
+	char text[INET6_ADDRSTRLEN];
+
+	return host->shunned[0] &&
+		   getnameinfo(&address->addr, address->addrlen, text, sizeof(text), NULL, 0,
+					   NI_NUMERICHOST) == 0 &&
+		   strcmp(text, host->shunned) == 0;
+}
+
 static curl_socket_t
 on_open_socket(void *argument, curlsocktype purpose, struct curl_sockaddr *address)
 {
 	Transfer *transfer = argument;
+	Response *response = &transfer->response;
+	curl_socket_t fd = CURL_SOCKET_BAD;
 
-	if (transfer->proxied || address_allowed(&address->addr))
-		return sockets_open(transfer->sockets, address);
-	transfer->response.address_refused = true;
-	return CURL_SOCKET_BAD;
+	transfer->is_resolving = false;
+	transfer->handshakes = 0;
+	if (response->connected || !transfer->handler)
+		response->cut_off = true;
+	else if (!transfer->proxied && !address_allowed(&address->addr))
+		response->address_refused = true;
+	else if (is_shunned(transfer->pool->host, address))
+		transfer->has_shunned = true;
+	else if ((fd = sockets_open(transfer->sockets, transfer->pool, address)) == CURL_SOCKET_BAD)
+		response->out_of_sockets |= errno == EMFILE || errno == ENFILE || errno == ENOMEM;
+	return fd;
 }
 
-/* A kept connection was allowed when it was opened, but the setting may have changed. */
+static CURLcode
+on_tls_context(CURL *easy, void *context, void *argument)
+{
+	Transfer *transfer = argument;
+
+	/* The first handshake is then with the proxy, and is libcurl's business. */
+	if (transfer->proxied_over_tls && transfer->handshakes++ == 0)
+		return CURLE_OK;
+	return handshake_prepare(&transfer->pool->host->tls, context, transfer->offers_http2) ?
+			   CURLE_OK :
+			   CURLE_SSL_CERTPROBLEM;
+}
+
+#if CURL_AT_LEAST_VERSION(7, 80, 0)
+/*
+ * If a kept connection closes with no reply, libcurl sends the request again, up to five times.
+ * When to do that is for the scheduler to say.
+ */
 static int
 on_connected(void *argument, char *remote_ip, char *local_ip, int remote_port, int local_port)
 {
 	Transfer *transfer = argument;
 
-	transfer->response.connected = transfer->proxied || address_text_allowed(remote_ip);
-	transfer->response.address_refused = !transfer->response.connected;
-	transfer->response.has_headers = false;
-	return transfer->response.connected ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
+	transfer->response.cut_off = transfer->response.connected;
+	transfer->response.connected = true;
+	transfer->is_resolving = false;
+	transfer->sent_at = clock_now();
+	return transfer->response.cut_off || !transfer->handler ? CURL_PREREQFUNC_ABORT :
+															  CURL_PREREQFUNC_OK;
+}
+#endif
+
+static size_t
+on_header(char *line, size_t one, size_t length, void *argument)
+{
+	Transfer *transfer = argument;
+	bool had_headers = transfer->response.has_headers;
+	size_t taken = reply_on_header(&transfer->response, line, length);
+
+	if (transfer->response.has_headers && !had_headers)
+		http_has_status(transfer);
+	return taken;
 }
 
 #define set_option(name, value) \
@@ -57,21 +114,39 @@ set_fixed_options(Transfer *transfer)
 	set_option(CLOSESOCKETFUNCTION, sockets_close);
 	set_option(CLOSESOCKETDATA, transfer->sockets);
 	set_option(RESOLVER_START_FUNCTION, http_resolver_starts);
-	set_option(RESOLVER_START_DATA, transfer->http);
-	set_option(PREREQFUNCTION, on_connected);
-	set_option(PREREQDATA, transfer);
-	set_option(HEADERFUNCTION, reply_on_header);
-	set_option(HEADERDATA, &transfer->response);
+	set_option(RESOLVER_START_DATA, transfer);
+	set_option(HEADERFUNCTION, on_header);
+	set_option(HEADERDATA, transfer);
+	set_option(SUPPRESS_CONNECT_HEADERS, 1L);
 	set_option(WRITEFUNCTION, reply_on_body);
 	set_option(WRITEDATA, &transfer->response);
 	set_option(TCP_KEEPALIVE, 1L);
+	set_option(MAXAGE_CONN, 50L);
 
-	/* An encrypted key with no password would crash libcurl 7.88, or prompt for one. */
-	set_option(KEYPASSWD, "");
+	/* Each connection looks the name up, and takes one of its addresses at random. */
+	set_option(DNS_CACHE_TIMEOUT, 0L);
+	set_option(DNS_SHUFFLE_ADDRESSES, 1L);
+
+	if (handshake_is_ours())
+	{
+		set_option(SSL_CTX_FUNCTION, on_tls_context);
+		set_option(SSL_CTX_DATA, transfer);
+		set_option(SSL_SESSIONID_CACHE, 0L);
+
+		/* handshake.c verifies the chain. */
+		set_option(SSL_VERIFYPEER, 0L);
+		set_option(SSL_VERIFYHOST, 2L);
+		set_option(CAINFO, NULL);
+		set_option(CAPATH, NULL);
+	}
 
 	/* Both of these keep libcurl from looking at the environment. */
 	set_option(NOPROXY, "");
 	set_option(PROXY, settings.proxy);
+#if CURL_AT_LEAST_VERSION(7, 80, 0)
+	set_option(PREREQFUNCTION, on_connected);
+	set_option(PREREQDATA, transfer);
+#endif
 #if CURL_AT_LEAST_VERSION(7, 85, 0)
 	set_option(PROTOCOLS_STR, "http,https");
 #else
@@ -81,33 +156,6 @@ set_fixed_options(Transfer *transfer)
 	/* Leaves a name look-up that hangs behind, instead of waiting for its thread. */
 	set_option(QUICK_EXIT, 1L);
 #endif
-	return CURLE_OK;
-}
-
-#define PEM_BLOB(pem) (&(struct curl_blob){unconstify(char *, pem), strlen(pem), CURL_BLOB_COPY})
-
-static CURLcode
-set_tls_options(Transfer *transfer, const Endpoint *endpoint)
-{
-	/* Waits to learn whether a connection speaks HTTP/2 before opening more. */
-	set_option(PIPEWAIT, 1L);
-
-	/*
-	 * A directory of certificates would stay trusted beside tls_ca.  And beside
-	 * the system's bundle it adds nothing, but turns off libcurl's cache of that.
-	 */
-	if (endpoint->tls_ca || curl_version_info(CURLVERSION_NOW)->cainfo)
-		set_option(CAPATH, NULL);
-	if (endpoint->tls_ca)
-	{
-		set_option(CAINFO, NULL);
-		set_option(CAINFO_BLOB, PEM_BLOB(endpoint->tls_ca));
-	}
-	if (endpoint->tls_cert && endpoint->tls_key)
-	{
-		set_option(SSLCERT_BLOB, PEM_BLOB(endpoint->tls_cert));
-		set_option(SSLKEY_BLOB, PEM_BLOB(endpoint->tls_key));
-	}
 	return CURLE_OK;
 }
 
@@ -125,41 +173,41 @@ set_url(Transfer *transfer, const char *url)
 	return CURLE_OK;
 }
 
-/* Plain endpoints differ in a few options.  Anything else starts from a clean handle. */
 static CURLcode
-set_endpoint_options(Transfer *transfer, const Endpoint *endpoint)
+set_endpoint_options(Transfer *transfer, const Endpoint *endpoint, uint64 settings_hash)
 {
-	bool uses_tls = pg_strncasecmp(endpoint->url, "https", 5) == 0;
-	uint64 proxy_hash = hash_bytes_extended((const unsigned char *) settings.proxy,
-											(int) strlen(settings.proxy), 0);
-	bool is_clean = transfer->endpoint_serial != 0 && transfer->proxy_hash == proxy_hash;
+	bool is_clean = transfer->endpoint_serial != 0 && transfer->settings_hash == settings_hash;
 	CURLcode result = CURLE_OK;
 
 	if (is_clean && transfer->endpoint_serial == endpoint->serial)
 		return CURLE_OK;
 	transfer->endpoint_serial = 0;
-	if (!is_clean || uses_tls || transfer->uses_tls)
+	if (endpoint->uses_tls && (endpoint->tls_ca || endpoint->tls_cert) && !handshake_is_ours())
 	{
-		curl_easy_reset(transfer->easy);
-		result = set_fixed_options(transfer);
+		snprintf(transfer->response.error, sizeof(transfer->response.error),
+				 "tls_ca and tls_cert need a libcurl that is built with OpenSSL %d, not with %s",
+				 OPENSSL_VERSION_MAJOR, curl_version_info(CURLVERSION_NOW)->ssl_version);
+		return CURLE_NOT_BUILT_IN;
 	}
-	if (result == CURLE_OK && uses_tls)
-		result = set_tls_options(transfer, endpoint);
+	if (!is_clean)
+		result = set_fixed_options(transfer);
 	if (result == CURLE_OK)
 		result = set_url(transfer, endpoint->url);
 	if (result != CURLE_OK)
 		return result;
 
-	/*
-	 * Without a tunnel, a connection to the proxy would serve every receiver.  But tinyproxy reads
-	 * only the first request on it, and passes the rest to the same receiver, whoever they are for.
-	 */
-	set_option(FORBID_REUSE, (long) (settings.proxy[0] != '\0' && !uses_tls));
-	set_option(TIMEOUT_MS, (long) Max(Min(endpoint->timeout / 1000, PG_INT32_MAX), 1));
-	transfer->endpoint_serial = endpoint->serial;
-	transfer->proxy_hash = proxy_hash;
 	transfer->proxied = settings.proxy[0] != '\0';
-	transfer->uses_tls = uses_tls;
+	transfer->proxied_over_tls = pg_strncasecmp(settings.proxy, "https", 5) == 0;
+	transfer->response.proxied_plainly =
+		pg_strncasecmp(settings.proxy, "http", 4) == 0 && !endpoint->uses_tls;
+
+	/*
+	 * Without a tunnel, a connection to the proxy could serve any receiver.  But tinyproxy reads
+	 * only the first request on it, and passes the rest on unread.
+	 */
+	set_option(FORBID_REUSE, (long) (transfer->proxied && !endpoint->uses_tls));
+	transfer->endpoint_serial = endpoint->serial;
+	transfer->settings_hash = settings_hash;
 	return CURLE_OK;
 }
 
@@ -187,19 +235,73 @@ link_headers(Transfer *transfer, const Message *message)
 		transfer->headers[message->nheaders - 1].next = NULL;
 }
 
+/* A HEAD request carries no credentials of ours, since any answer to it will do. */
 CURLcode
-transfer_prepare(Transfer *transfer, const Endpoint *endpoint, const Message *message)
+transfer_prepare(Transfer *transfer, const Endpoint *endpoint, const Message *message,
+				 uint64 settings_hash)
 {
-	CURLcode result = set_endpoint_options(transfer, endpoint);
-
 	reply_expect(&transfer->response, transfer->easy);
+
+	CURLcode result = set_endpoint_options(transfer, endpoint, settings_hash);
+
 	if (result != CURLE_OK)
 		return result;
-	link_headers(transfer, message);
+	transfer->needs_own_connection = message && message->headers.len > LARGE_HEADERS;
+	if (message)
+		link_headers(transfer, message);
 	set_option(HTTPHEADER, transfer->headers);
-	set_option(POSTFIELDSIZE_LARGE, (curl_off_t) message->body.len);
-	set_option(POSTFIELDS, message->body.data);
+	set_option(NOBODY, (long) !message);
+	if (message)
+	{
+		set_option(POSTFIELDSIZE_LARGE, (curl_off_t) message->body.len);
+		set_option(POSTFIELDS, message->body.data);
+	}
 	return CURLE_OK;
+}
+
+CURLcode
+transfer_enter_pool(Transfer *transfer, Pool *pool)
+{
+	const TlsPeer *peer = &pool->host->tls;
+
+	transfer->pool = pool;
+	transfer->offers_http2 = peer->may_need_http2;
+	transfer->is_resolving = transfer->has_shunned = false;
+	transfer->sent_at = transfer->started_at;
+	reply_expect(&transfer->response, transfer->easy);
+
+	/* libcurl refuses this if it has no HTTP/2, and then HTTP/1.1 is all that we can offer. */
+	curl_easy_setopt(
+		transfer->easy, CURLOPT_HTTP_VERSION,
+		(long) (transfer->offers_http2 ? CURL_HTTP_VERSION_2TLS : CURL_HTTP_VERSION_1_1));
+
+	/* Waits to learn whether a connection speaks HTTP/2 before opening more. */
+	set_option(PIPEWAIT,
+			   (long) (transfer->offers_http2 && (pool->multiplexes || !pool->answered_at)));
+	set_option(SHARE, pool->share);
+	return CURLE_OK;
+}
+
+void
+transfer_judge(Transfer *transfer, CURLcode result, Reply *reply)
+{
+	Response *response = &transfer->response;
+	long version = 0;
+
+#if !CURL_AT_LEAST_VERSION(7, 80, 0)
+	curl_off_t sent_after = 0;
+
+	if (transfer->pool)
+		curl_easy_getinfo(transfer->easy, CURLINFO_PRETRANSFER_TIME_T, &sent_after);
+	response->connected = sent_after > 0;
+#endif
+	reply_judge(response, result, reply);
+	if (!response->has_headers)
+		return;
+	reply->connecting = transfer->sent_at - transfer->started_at;
+	if (transfer->offers_http2)
+		curl_easy_getinfo(transfer->easy, CURLINFO_HTTP_VERSION, &version);
+	transfer->pool->multiplexes |= version == CURL_HTTP_VERSION_2_0;
 }
 
 void

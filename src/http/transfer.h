@@ -9,13 +9,14 @@
 #include <curl/curl.h>
 
 #include "lib/ilist.h"
+#include "lib/pairingheap.h"
 
 #include "http/http.h"
 #include "http/reply.h"
 #include "http/sockets.h"
 
-#if !CURL_AT_LEAST_VERSION(7, 80, 0)
-#error "outbox needs libcurl 7.80 or later"
+#if !CURL_AT_LEAST_VERSION(7, 76, 0)
+#error "outbox needs libcurl 7.76 or later"
 #endif
 
 #define FEW_HEADERS 12
@@ -26,29 +27,47 @@ struct Transfer
 	Sockets *sockets;
 	CURL *easy;
 	CURLU *url;
-	dlist_node node; /* in http->idle or http->active */
-	ReplyHandler handler;
+	dlist_node node;	  /* in one of the lists of the Http */
+	ReplyHandler handler; /* NULL once it is abandoned */
 	void *argument;
 	CURLcode setup;
 
 	/* What the handle was last set up for */
 	uint64 endpoint_serial;
-	uint64 proxy_hash;
+	uint64 settings_hash;
 	bool proxied;
-	bool uses_tls;
+	bool proxied_over_tls;
 
 	struct curl_slist few_headers[FEW_HEADERS];
 	struct curl_slist *headers; /* those, or an allocation */
 
+	Pool *pool; /* NULL unless libcurl has the handle */
+	bool needs_own_connection;
+	bool offers_http2;
+	bool is_resolving;
+	bool has_shunned; /* it has passed over the host's shunned address */
+	int handshakes;	  /* on the connection that it is opening */
+
+	Instant started_at;
+	Instant sent_at;
+	Instant answered_at;
+	Instant deadline;
+	Instant look_at; /* its place in the heap, which is never after the deadline */
+	pairingheap_node timer;
+
 	Response response;
 };
 
+/* With no message it is a HEAD request. */
 extern CURLcode transfer_prepare(Transfer *transfer, const Endpoint *endpoint,
-								 const Message *message);
+								 const Message *message, uint64 settings_hash);
+extern CURLcode transfer_enter_pool(Transfer *transfer, Pool *pool);
+extern void transfer_judge(Transfer *transfer, CURLcode result, Reply *reply);
 extern void transfer_release(Transfer *transfer);
 extern void transfer_destroy(Transfer *transfer);
 
 /* http.c */
-extern int http_resolver_starts(void *resolver, void *reserved, void *http);
+extern int http_resolver_starts(void *resolver, void *reserved, void *transfer);
+extern void http_has_status(Transfer *transfer);
 
 #endif

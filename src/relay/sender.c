@@ -12,6 +12,7 @@
 #include "relay/loader.h"
 #include "relay/sender.h"
 #include "scheduler/budget.h"
+#include "scheduler/handshakes.h"
 #include "store/endpoints.h"
 #include "store/transaction.h"
 
@@ -29,6 +30,7 @@ typedef struct Delivery
 	int nloaded;  /* of the request's items, whether added or dropped */
 	Loading last; /* how the last of them went */
 	Transfer *transfer;
+	Reply reply; /* kept while the receiver is being checked */
 	dlist_node node;
 } Delivery;
 
@@ -37,6 +39,13 @@ static Http *http;
 
 /* The subscribers whose endpoints are loaded, the longest unused first. */
 static dlist_head with_endpoints;
+
+static void
+on_sleep(Instant from, Instant to)
+{
+	load_note_sleep(from, to);
+	handshakes_note_sleep(to - from);
+}
 
 int
 sender_init(MemoryContext parent)
@@ -47,7 +56,7 @@ sender_init(MemoryContext parent)
 	MemoryContext caller = MemoryContextSwitchTo(context);
 
 	dlist_init(&with_endpoints);
-	http = http_create(most_requests, "OutboxRelay", load_note_sleep);
+	http = http_create(most_requests, "OutboxRelay", on_sleep);
 	MemoryContextSwitchTo(caller);
 	return most_requests;
 }
@@ -72,6 +81,10 @@ static void
 free_delivery(Delivery *delivery)
 {
 	message_free(&delivery->message);
+	if (delivery->reply.error)
+		pfree(unconstify(char *, delivery->reply.error));
+	if (delivery->reply.response)
+		pfree(unconstify(char *, delivery->reply.response));
 	pfree(delivery);
 }
 
@@ -125,12 +138,58 @@ end_delivery(Delivery *delivery, const Reply *reply)
 }
 
 static void
-on_reply(void *delivery, const Reply *reply)
+on_checked(void *argument, const Reply *check)
 {
-	/* libcurl has run out of memory. */
+	Delivery *delivery = argument;
+
+	delivery->reply.passed_check = check->outcome == OUTCOME_ACKNOWLEDGED ||
+								   (check->outcome == OUTCOME_REFUSED && check->status != 500);
+	dlist_delete(&delivery->node);
+	end_delivery(delivery, &delivery->reply);
+}
+
+static void
+check_receiver(Delivery *delivery, const Reply *reply)
+{
+	delivery->reply = *reply;
+	delivery->reply.error = MemoryContextStrdup(context, reply->error);
+	delivery->reply.response =
+		reply->response ? MemoryContextStrdup(context, reply->response) : NULL;
+	delivery->transfer = http_check(http, delivery->subscriber->endpoint, on_checked, delivery);
+}
+
+/*
+ * A receiver with few workers keeps the later requests in a queue, and would still handle them
+ * after we had given up.  So their time counts only from when it has answered those before them.
+ */
+static void
+extend_later_requests(const Delivery *answered, Instant now)
+{
+	dlist_head *deliveries = &answered->subscriber->deliveries;
+	int64 timeout = answered->subscriber->feed->policy.timeout;
+
+	if (now - answered->request->started_at < timeout / 8)
+		return;
+	for (dlist_node *node = answered->node.next; node != &deliveries->head; node = node->next)
+		http_extend(dlist_container(Delivery, node, node)->transfer, now + timeout);
+}
+
+static void
+on_reply(void *argument, const Reply *reply)
+{
+	Delivery *delivery = argument;
+
+	/* libcurl has run out of memory or sockets. */
 	if (reply->outcome == OUTCOME_POSTPONED)
 		budget_shrink(clock_now());
-	dlist_delete(&((Delivery *) delivery)->node);
+	else if (reply->outcome == OUTCOME_ACKNOWLEDGED || reply->outcome == OUTCOME_REFUSED)
+		extend_later_requests(delivery, clock_now());
+	else if (request_needs_check(delivery->request, reply) && delivery->subscriber->endpoint)
+	{
+		check_receiver(delivery, reply);
+		return;
+	}
+	dlist_delete(&delivery->node);
 	end_delivery(delivery, reply);
 }
 
@@ -146,14 +205,19 @@ use_endpoint(Subscriber *subscriber, Instant now)
 		if (!(subscriber->endpoint = endpoint_load(subscriber->subscription.id)))
 			return false;
 		MemoryContextSetParent(subscriber->endpoint->context, context);
+		subscriber->feed->uses_tls = subscriber->endpoint->uses_tls;
 	}
 	subscriber->endpoint_used_at = now;
 	dlist_push_tail(&with_endpoints, &subscriber->endpoint_node);
 
 	Subscriber *oldest = dlist_head_element(Subscriber, endpoint_node, &with_endpoints);
 
-	if (oldest->endpoint_used_at < now - ENDPOINT_LIFE)
+	if (oldest->endpoint_used_at >= now - ENDPOINT_LIFE)
+		return true;
+	if (dlist_is_empty(&oldest->deliveries))
 		sender_forget_endpoint(oldest);
+	else
+		dlist_move_tail(&with_endpoints, &oldest->endpoint_node);
 	return true;
 }
 

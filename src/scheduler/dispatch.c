@@ -8,6 +8,7 @@
 #include "compat.h"
 
 #include "scheduler/budget.h"
+#include "scheduler/handshakes.h"
 #include "scheduler/journal.h"
 #include "scheduler/lane.h"
 
@@ -33,6 +34,8 @@ feed_is_ready(Feed *feed, Instant now, ReadyQueue *chosen)
 
 		Instant at = pace_next_start(&feed->pace, &feed->policy, queue, now);
 
+		if (at <= now)
+			at = handshakes_allow_at(feed, now);
 		if (at <= now)
 		{
 			*chosen = queue;
@@ -160,6 +163,7 @@ request_launch(Request *request, int nitems, size_t bytes, Instant now)
 	request->round = feed->pace.round;
 	request->is_probe = pace_is_down(&feed->pace);
 	budget_take(request, bytes, now);
+	handshakes_note_launch(feed, now);
 	dlist_push_tail(&feed->requests, &request->node);
 	pace_started(&feed->pace, &feed->policy, request->queue, now);
 	return true;
@@ -202,7 +206,7 @@ acknowledge(Feed *feed, Lane *lane, int nitems)
 }
 
 /*
- * The head of the lane has failed by itself.  Silence counts against it only
+ * The head of the lane has failed by itself.  No reply counts against it only
  * if the receiver has been answering others since it last failed.
  */
 static void
@@ -214,7 +218,7 @@ fail(Feed *feed, Lane *lane, const Reply *reply, int64 latency, Instant now)
 	bool at_fault = reply->outcome == OUTCOME_REFUSED ||
 					(suspect && failure.attempts > 0 && pace->answers > lane->answers_at_failure);
 
-	/* The first failure is counted on failure_budget: alone, it never makes a dead letter. */
+	/* The first failure is counted on trust: alone, it never makes a dead letter. */
 	failure.strikes += at_fault || (suspect && failure.attempts == 0 && pace->answers > 0);
 	failure.attempts += failure.attempts < PG_INT32_MAX;
 	failure.strikes = Min(failure.strikes, PG_INT32_MAX - 1);
@@ -265,7 +269,7 @@ settle_lane(Request *request, Lane *lane, const Reply *reply, Instant now)
 		lane_finish_dropped(feed, lane, nitems);
 		nitems -= before - lane->nitems;
 
-		if (reply->outcome == OUTCOME_POSTPONED)
+		if (reply->outcome == OUTCOME_POSTPONED || reply->outcome == OUTCOME_LIMITED)
 			lane->due_at = now + POSTPONEMENT;
 		else if (reply->outcome != OUTCOME_GONE && nitems > 0 && !says_nothing_new(request, reply))
 		{
@@ -328,10 +332,47 @@ note_reply(Request *request, const Reply *reply, Instant now)
 	pace_replied(&feed->pace, &feed->policy, reply, &timing, now);
 }
 
+/*
+ * On a quiet subscriber, one event that always gets a 502 or no reply looks just like an outage,
+ * and would never be given up.  A request with no event in it tells them apart.  A 503 is the
+ * receiver's own word for an outage, and so is believed.
+ */
+bool
+request_needs_check(const Request *request, const Reply *reply)
+{
+	const Feed *feed = request->feed;
+	const Lane *lane = request->items[0].lane;
+
+	if (reply->outcome != OUTCOME_UNAVAILABLE || reply->status == 503 ||
+		feed->policy.max_attempts == 0)
+		return false;
+	return request->nitems == 1 && lane->failure &&
+		   feed->pace.answers == lane->answers_at_failure && feed->pace.in_flight == 1 &&
+		   feed->queue_lengths[QUEUE_FRESH] + feed->queue_lengths[QUEUE_RETRY] == 0 &&
+		   pairingheap_is_empty(&feed->waiting) && feed->nevicted == 0;
+}
+
+/* The receiver may have closed an idle connection just as we used it.  That is excused once. */
+static bool
+is_excused(const Request *request, const Reply *reply)
+{
+	Lane *lane = request->items[0].lane;
+	int64 sequence = request->items[0].item->event.sequence;
+
+	if (!reply->cut_off || lane->cut_off_sequence == sequence)
+		return false;
+	lane->cut_off_sequence = sequence;
+	return true;
+}
+
 /* Frees the request.  Only a postponed one may end without having been launched. */
 void
 request_end(Request *request, const Reply *reply, Instant now)
 {
+	static const Reply excused = {.outcome = OUTCOME_POSTPONED};
+
+	if (is_excused(request, reply))
+		reply = &excused;
 	if (request->launched)
 		note_reply(request, reply, now);
 	for (int i = 0; i < request->nitems;)
@@ -342,8 +383,10 @@ request_end(Request *request, const Reply *reply, Instant now)
 		settle_lane(request, lane, reply, now);
 	}
 
-	/* One that was postponed before its launch is still in its feed's turn, which sets the timer.
-	 */
+	if (reply->passed_check)
+		pace_note_presence(&request->feed->pace, now);
+
+	/* One that was postponed before its launch is still in its feed's turn, which sets a timer. */
 	if (request->launched || reply->outcome != OUTCOME_POSTPONED)
 		feed_wake(request->feed, now);
 	pfree(request);

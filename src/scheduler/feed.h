@@ -99,6 +99,10 @@ typedef struct Feed
 	Instant error_noted_at; /* when that last went into the journal */
 	Usage usage;
 
+	/* See handshakes.c */
+	bool uses_tls;
+	int further_connections;
+
 	/* The chunk that routed events are added to */
 	int64 last_chunk;
 	int open_events; /* 0 if last_chunk is sealed */
@@ -208,6 +212,10 @@ typedef struct Scheduler
 	 * not the receiver limits the rate, and pace.c does not widen the window.
 	 */
 	Instant awaited_at;
+
+	/* See handshakes.c */
+	int64 handshake_debt;
+	Instant handshakes_counted_at;
 } Scheduler;
 
 extern Scheduler scheduler;
@@ -235,6 +243,7 @@ extern bool feed_is_ready(Feed *feed, Instant now, ReadyQueue *queue);
 extern Request *feed_take(Feed *feed, ReadyQueue queue, Instant now);
 extern int feed_peek(const Request *request, EventRef *events, int max);
 extern bool request_launch(Request *request, int nitems, size_t bytes, Instant now);
+extern bool request_needs_check(const Request *request, const Reply *reply);
 extern void request_abandon(Request *request, Instant now);
 extern void request_end(Request *request, const Reply *reply, Instant now);
 

@@ -46,6 +46,7 @@ struct Lane
 	int64 head_sequence; /* of the last head known */
 	Failure *failure;
 	int64 answers_at_failure;
+	int64 cut_off_sequence; /* the last event that was sent again for a stale connection */
 
 	union
 	{

@@ -59,6 +59,7 @@ pace_forgive(Pace *pace)
 	pace->unavailable = Min(pace->unavailable, 1);
 	pace->down = pace->unreachable = pace->slow = false;
 	pace->failure_budget = FULL_BUDGET;
+	pace->throttle = (Throttle){0};
 }
 
 /* The receiver is down, or may be about to prove so. */
@@ -95,16 +96,22 @@ pace_is_well(const Pace *pace)
 	return !pace_is_down(pace) && pace->failure_budget > FULL_BUDGET * 0.9;
 }
 
-bool
-pace_is_slowed(const Pace *pace)
+static bool
+is_short_of_budget(const Pace *pace)
 {
 	return pace->failure_budget < FULL_BUDGET / 2;
 }
 
 bool
+pace_is_slowed(const Pace *pace)
+{
+	return is_short_of_budget(pace) || throttle_is_holding(&pace->throttle);
+}
+
+bool
 pace_is_troubled(const Pace *pace)
 {
-	return pace_is_down(pace) || pace_is_slowed(pace);
+	return pace_is_down(pace) || is_short_of_budget(pace);
 }
 
 /* How long a request may take before it looks stuck. */
@@ -127,9 +134,13 @@ earn(Pace *pace, double amount, Instant now)
 static Instant
 rate_allows_at(const Pace *pace, const Policy *policy)
 {
-	if (policy->rate_limit <= 0 || pace->rate_from == 0)
+	double limit = pace->throttle.limit;
+
+	if (policy->rate_limit > 0 && (limit == 0 || policy->rate_limit < limit))
+		limit = policy->rate_limit;
+	if (limit == 0 || pace->rate_from == 0)
 		return 0;
-	return pace->rate_from + (int64) fmin(USECS_PER_SEC / policy->rate_limit, LONGEST_RATE_GAP);
+	return pace->rate_from + (int64) fmin(USECS_PER_SEC / limit, LONGEST_RATE_GAP);
 }
 
 /* Its answers grew slow before they stopped, so each probe would only lengthen its queue. */
@@ -158,8 +169,8 @@ pace_next_start(Pace *pace, const Policy *policy, ReadyQueue queue, Instant now)
 	if (pace_is_down(pace))
 		return Max(at, pace->probe_at[queue]);
 
-	/* Retries slow down first, which leaves failure_budget for new events. */
-	if (pace_is_slowed(pace))
+	/* Retries slow down first, which leaves some of the budget for new events. */
+	if (is_short_of_budget(pace))
 	{
 		earn(pace, 0, now);
 		if (queue == QUEUE_RETRY || pace->failure_budget < 1)
@@ -299,13 +310,20 @@ note_unavailable(Pace *pace, const Policy *policy, Instant now)
 	begin_round(pace, is_swamped(pace, policy) ? 1 : Min(pace->window, FIRST_WINDOW));
 }
 
-static void
-note_answer(Pace *pace, Outcome outcome, int64 latency, Instant now)
+/* The receiver has shown that it is there. */
+void
+pace_note_presence(Pace *pace, Instant now)
 {
 	pace->answers++;
 	pace->answered_at = pace->unanswered_since = now;
 	pace->unavailable = 0;
 	pace->down = false;
+}
+
+static void
+note_answer(Pace *pace, Outcome outcome, int64 latency, Instant now)
+{
+	pace_note_presence(pace, now);
 	earn(pace, outcome == OUTCOME_ACKNOWLEDGED ? BUDGET_PER_ACKNOWLEDGEMENT : -COST_OF_REFUSAL,
 		 now);
 	if (pace->latency == 0)
@@ -318,28 +336,43 @@ void
 pace_replied(Pace *pace, const Policy *policy, const Reply *reply, const RequestTiming *timing,
 			 Instant now)
 {
-	bool silence = reply->outcome == OUTCOME_UNAVAILABLE || reply->outcome == OUTCOME_UNREACHABLE;
+	bool unavailable =
+		reply->outcome == OUTCOME_UNAVAILABLE || reply->outcome == OUTCOME_UNREACHABLE;
+	int64 latency = timing->latency - reply->connecting;
 
 	pace->last_activity = now;
 	if (reply->retry_after > 0)
 		pace->retry_after_until = Max(pace->retry_after_until, now + reply->retry_after);
 	pace->unreachable = reply->outcome == OUTCOME_UNREACHABLE;
 	pace->slow = timing->latency >= SLOW_REPLY;
-	if (silence)
+
+	/* A Retry-After says all that there is to learn.  A gateway may send a 429, so it shows no
+	 * more. */
+	if (!unavailable && reply->retry_after == 0)
+		throttle_note(&pace->throttle, reply->outcome == OUTCOME_LIMITED, now);
+	if (reply->outcome == OUTCOME_LIMITED)
+	{
+		pace->unanswered_since = now;
+		pace->unavailable = 0;
+		pace->down = false;
+		return;
+	}
+
+	if (unavailable)
 		note_unavailable(pace, policy, now);
 	else
-		note_answer(pace, reply->outcome, timing->latency, now);
+		note_answer(pace, reply->outcome, latency, now);
 
 	/* That an event fails again says nothing about the width. */
-	if (timing->round != pace->round || pace->down || (silence && timing->queue == QUEUE_RETRY))
+	if (timing->round != pace->round || pace->down || (unavailable && timing->queue == QUEUE_RETRY))
 		return;
-	if (silence)
+	if (unavailable)
 		pace->round_unavailable++;
 	else
 	{
-		pace->round_latency += timing->latency;
-		pace->round_quickest = Min(pace->round_quickest, timing->latency);
-		pace->round_slowest = Max(pace->round_slowest, timing->latency);
+		pace->round_latency += latency;
+		pace->round_quickest = Min(pace->round_quickest, latency);
+		pace->round_slowest = Max(pace->round_slowest, latency);
 	}
 	if (++pace->round_replies >= pace->window)
 		end_round(pace, policy, timing->awaited);

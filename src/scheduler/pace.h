@@ -5,6 +5,7 @@
 #ifndef OUTBOX_PACE_H
 #define OUTBOX_PACE_H
 
+#include "scheduler/throttle.h"
 #include "scheduler/types.h"
 
 /* A receiver that takes this long gets less of what all share. */
@@ -44,7 +45,8 @@ typedef struct Pace
 	int64 last_latency;
 
 	Instant retry_after_until; /* Retry-After */
-	Instant rate_from;		   /* the last start, as rate_limit counts it */
+	Instant rate_from;		   /* the last start, as a limit on the rate counts it */
+	Throttle throttle;
 
 	/* Outages */
 	int64 answers;	 /* replies that showed the receiver to be there */
@@ -55,7 +57,7 @@ typedef struct Pace
 	int probes[NQUEUES];
 	Instant probe_at[NQUEUES];
 
-	/* Failures spend failure_budget; acknowledgements and time earn it back. */
+	/* Failures spend it; acknowledgements and time earn it back. */
 	double failure_budget;
 	Instant budget_at;
 	Instant slowed_at;
@@ -77,6 +79,7 @@ extern void pace_started(Pace *pace, const Policy *policy, ReadyQueue queue, Ins
 extern void pace_ended(Pace *pace, ReadyQueue queue);
 extern void pace_replied(Pace *pace, const Policy *policy, const Reply *reply,
 						 const RequestTiming *timing, Instant now);
+extern void pace_note_presence(Pace *pace, Instant now);
 extern int64 pace_retry_delay(const Policy *policy, const Failure *failure, bool in_outage,
 							  int64 latency, Instant now);
 extern int64 pace_patience(const Pace *pace);

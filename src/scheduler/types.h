@@ -32,7 +32,8 @@ typedef enum Outcome
 {
 	OUTCOME_ACKNOWLEDGED,
 	OUTCOME_REFUSED,	 /* the receiver is there, and said no */
-	OUTCOME_UNAVAILABLE, /* silence or overload: an outage, or this event's doing */
+	OUTCOME_LIMITED,	 /* the receiver is there, and asks for fewer requests */
+	OUTCOME_UNAVAILABLE, /* no reply, or overload: an outage, or this event's doing */
 	OUTCOME_UNREACHABLE, /* no connection, which cannot be the event's doing */
 	OUTCOME_GONE,		 /* the receiver asks never to be called again */
 	OUTCOME_POSTPONED,	 /* not sent, for a passing reason of our own */
@@ -45,6 +46,9 @@ typedef struct Reply
 	int64 retry_after;	  /* microseconds, or 0 */
 	const char *error;	  /* NULL if acknowledged or postponed */
 	const char *response; /* may be NULL */
+	int64 connecting;	  /* microseconds that passed before the request could be sent */
+	bool cut_off;		  /* unavailable, on a kept connection that may only have been stale */
+	bool passed_check;	  /* unavailable, but the receiver then answered a request with no event */
 } Reply;
 
 /* How the event at the head of a lane has fared. */

@@ -60,5 +60,6 @@ endpoint_load(int64 subscriber)
 		.has_credentials = cell_bool(OPTION(has_credentials)),
 	};
 	MemoryContextSwitchTo(caller);
+	endpoint_derive_keys(endpoint);
 	return endpoint;
 }

@@ -1,6 +1,7 @@
 # HTTPS sends only to a receiver whose certificate verifies.
 use Outbox::Test;
 
+use List::Util qw(uniq);
 use Outbox::Authority;
 
 my $node = Outbox::Cluster->new;
@@ -13,7 +14,7 @@ subtest 'a certificate from the trusted authority' => sub {
 	$node->drain;
 	is_deeply($hook->data, [ 1 .. 50 ], 'events arrive');
 	ok(($hook->accepted)[0]->signed_by($secret), 'signed');
-	is($hook->connections, 1, 'after one handshake');
+	is(uniq(map { $_->{connection} } $hook->accepted), 1, 'over one connection');
 
 	$node->subscribe('untrusting', $hook->url('/untrusting'));
 	$node->emit('a', 51);

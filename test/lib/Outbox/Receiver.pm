@@ -22,6 +22,7 @@ use Test::More;
 #   host    a loopback address, 127.0.0.1 unless given
 #   tls     arguments of AnyEvent::TLS, such as { cert_file => ..., key_file => ... }
 #   answer  see answer()
+#   check_status  the answer to a HEAD request; none is given without it
 #   record  false to keep no requests, for long runs that check them in the rule
 sub new ($class, %options)
 {
@@ -200,6 +201,7 @@ sub _receive ($self, $connection, $request)
 {
 	$request->{connection} = $connection->{number};
 	$connection->{request} = $request;
+	return $self->_answer_check($connection) if $request->{method} eq 'HEAD';
 	push @{ $self->{requests} }, $request if $self->{record};
 
 	# A retry may be read before the close of the attempt that timed out, and is no overlap.
@@ -215,6 +217,14 @@ sub _receive ($self, $connection, $request)
 
 	my $rule = $self->{answer};
 	return $self->_reply($connection, ref $rule eq 'CODE' ? $rule->($request) : $rule);
+}
+
+sub _answer_check ($self, $connection)
+{
+	$self->{checks}++;
+	my $status = $self->{check_status} or return;
+	$connection->{handle}->push_write("HTTP/1.1 $status Reply\r\ncontent-length: 0\r\n\r\n");
+	return;
 }
 
 sub _reply ($self, $connection, $reply)
