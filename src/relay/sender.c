@@ -22,6 +22,9 @@
 #define DEEP_BACKLOG 64
 #define FEW_REQUESTS 3
 
+/* More feeds than this would push each other's events out of the cache before they are sent. */
+#define FEW_FEEDS 32
+
 typedef struct Delivery
 {
 	Subscriber *subscriber;
@@ -310,7 +313,8 @@ sender_start(Subscriber *subscriber, Request *request)
 	bool missed = request->nitems == 1 && !loader_has(request->items[0].item->event.sequence);
 	const ErrorData *error = transaction_attempt(compose, delivery);
 
-	if (missed && !error && delivery->nloaded > 0 && !subscriber->subscription.options.filter)
+	if (missed && !error && delivery->nloaded > 0 && !subscriber->subscription.options.filter &&
+		scheduler.nbusy <= FEW_FEEDS)
 		transaction_attempt(read_ahead, request);
 	if (delivery->nloaded == 0)
 	{

@@ -14,6 +14,11 @@
 #define PRICE MILLISECONDS(2)
 #define FULL_FUND (128 * PRICE)
 
+/* In a crowd, the price for a feed with too few events to repay a handshake rises so far. */
+#define EVENTS_PER_CONNECTION 64
+#define FEEDS_PER_PRICE 8
+#define MOST_PRICES 120
+
 /* Time counts as this much sleep in any case, so that a far receiver can widen beside a near one.
  */
 #define WAKING_SHARE 16
@@ -36,6 +41,15 @@ needs_another(const Feed *feed)
 	return feed->uses_tls && feed->pace.in_flight > feed->further_connections;
 }
 
+static int64
+price_for(const Feed *feed)
+{
+	if (feed->weight >=
+		Min(EVENTS_PER_CONNECTION * (feed->further_connections + 1), feed_share(feed) / 2))
+		return PRICE;
+	return PRICE * Min(1 + scheduler.nbusy / FEEDS_PER_PRICE, MOST_PRICES);
+}
+
 Instant
 handshakes_allow_at(Feed *feed, Instant now)
 {
@@ -46,7 +60,7 @@ handshakes_allow_at(Feed *feed, Instant now)
 
 	scheduler.handshakes_counted_at += earned * WAKING_SHARE;
 	handshakes_note_sleep(earned);
-	if (scheduler.handshake_debt <= FULL_FUND - PRICE)
+	if (scheduler.handshake_debt <= FULL_FUND - price_for(feed))
 		return 0;
 
 	/* Its next reply has it ask again. */
@@ -60,6 +74,6 @@ handshakes_note_launch(Feed *feed, Instant now)
 		feed->further_connections = 0;
 	if (!needs_another(feed))
 		return;
+	scheduler.handshake_debt = Min(scheduler.handshake_debt + price_for(feed), FULL_FUND);
 	feed->further_connections++;
-	scheduler.handshake_debt = Min(scheduler.handshake_debt + PRICE, FULL_FUND);
 }

@@ -79,8 +79,8 @@ pace_is_down(const Pace *pace)
 bool
 pace_is_quick(const Pace *pace, Instant now)
 {
-	return pace->answered_at > now - SLOW_REPLY && pace->latency < QUICK_REPLY &&
-		   !pace_may_be_down(pace);
+	return pace->answered_at > now - SLOW_REPLY &&
+		   Min(pace->latency, pace->last_latency) < QUICK_REPLY && !pace_may_be_down(pace);
 }
 
 bool
