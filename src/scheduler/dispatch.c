@@ -94,6 +94,7 @@ feed_take(Feed *feed, ReadyQueue queue, Instant now)
 	feed->probed |= queue == QUEUE_FRESH && pace_is_down(&feed->pace);
 	do
 	{
+		Assert(lane->state == LANE_READY && lane->head && lane->nsending == 0);
 		limit = Min(limit, batch_limit(feed, lane));
 		lane_set_state(feed, lane, LANE_SENDING);
 		for (LaneItem *item = lane->head; item && request->nitems < limit; item = item->next)
@@ -142,6 +143,7 @@ request_launch(Request *request, int nitems, size_t bytes, Instant now)
 {
 	Feed *feed = request->feed;
 
+	Assert(!request->launched && nitems > 0 && nitems <= request->nitems);
 	while (request->nitems > nitems)
 	{
 		Lane *lane = request->items[--request->nitems].lane;
@@ -206,8 +208,8 @@ acknowledge(Feed *feed, Lane *lane, int nitems)
 }
 
 /*
- * The head of the lane has failed by itself.  No reply counts against it only
- * if the receiver has been answering others since it last failed.
+ * The head of the lane has failed by itself.  Being unavailable counts against it
+ * only if the receiver has been answering others since it last failed.
  */
 static void
 fail(Feed *feed, Lane *lane, const Reply *reply, int64 latency, Instant now)
@@ -218,7 +220,7 @@ fail(Feed *feed, Lane *lane, const Reply *reply, int64 latency, Instant now)
 	bool at_fault = reply->outcome == OUTCOME_REFUSED ||
 					(suspect && failure.attempts > 0 && pace->answers > lane->answers_at_failure);
 
-	/* The first failure is counted on trust: alone, it never makes a dead letter. */
+	/* The first failure gets a strike on suspicion, which alone never makes a dead letter. */
 	failure.strikes += at_fault || (suspect && failure.attempts == 0 && pace->answers > 0);
 	failure.attempts += failure.attempts < PG_INT32_MAX;
 	failure.strikes = Min(failure.strikes, PG_INT32_MAX - 1);
@@ -258,6 +260,7 @@ settle_lane(Request *request, Lane *lane, const Reply *reply, Instant now)
 	Feed *feed = request->feed;
 	int nitems = lane->nsending;
 
+	Assert(lane->state == LANE_SENDING && nitems > 0 && nitems <= lane->nitems);
 	lane->nsending = 0;
 	lane_set_state(feed, lane, LANE_IDLE);
 	if (reply->outcome == OUTCOME_ACKNOWLEDGED)

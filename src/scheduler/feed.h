@@ -2,11 +2,11 @@
  * feed.h
  *		The scheduler: what is sent to each subscriber, and when.
  *
- * A feed is all that one subscriber is owed.  Events, replies and the time go
+ * A feed is all of one subscriber's pending events.  Events, replies and the time go
  * in; requests, and a journal of things to store, come out.  It knows neither
  * SQL nor libcurl, and reads what is stored only through backlog.h.
  *
- * Every event that is owed has one home in the store:
+ * Every pending event has one home in the store:
  *
  *	- a chunk, which is a set of sequence numbers.  Chunks are read in order of
  *	  their ids, and ascending within, and that is the order of each entity.
@@ -201,8 +201,7 @@ typedef struct Scheduler
 	int nbusy;
 	dlist_head busy; /* the feeds that have weight */
 	pairingheap timers;
-	dlist_head
-		due[2]; /* feeds whose timers have fired: those that are not quick, and those that are */
+	dlist_head due[2];	/* feeds whose timers have fired: the others, and the quick */
 	dlist_head changed; /* feeds with something in their journal */
 	int journal_rows;
 	bool needs_saving; /* a feed cannot go on until the journal is stored */

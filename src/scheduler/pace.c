@@ -230,6 +230,7 @@ pace_started(Pace *pace, const Policy *policy, ReadyQueue queue, Instant now)
 void
 pace_ended(Pace *pace, ReadyQueue queue)
 {
+	Assert(pace->in_flight > 0);
 	pace->in_flight--;
 	pace->returning -= queue == QUEUE_RETRY;
 }

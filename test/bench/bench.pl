@@ -24,7 +24,7 @@ use Cpanel::JSON::XS;
 use List::Util qw(any pairmap uniq);
 use Scalar::Util qw(looks_like_number);
 
-my @MAIN = @Bench::Comparisons::CASES;
+my @MAIN = (@Bench::Https::MAIN_CASES, @Bench::Comparisons::CASES);
 my @ALL = (
 	@MAIN, @Bench::Emitting::CASES, @Bench::Https::CASES,
 	@Bench::Sizes::CASES, @Bench::Troubles::CASES);

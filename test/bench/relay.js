@@ -2,20 +2,26 @@
 // posts them signed, 64 entities at a time and in order within each, and then deletes them.
 //
 // Usage: node relay.js URL...  It exits when its standard input closes.
+// With TLS_CA in its environment, each event goes by HTTPS to the port that its topic names.
 const { createHmac } = require("node:crypto");
 const { setTimeout: sleep } = require("node:timers/promises");
+const { createSecureContext } = require("node:tls");
 const { Client } = require("pg");
-const { Pool } = require("undici");
+const { Agent, Pool } = require("undici");
 
-const urls = process.argv.slice(2).map((url) => new URL(url));
-const pool = new Pool(urls[0].origin);
+const ca = process.env.TLS_CA;
+const urls = (ca ? ["https://127.0.0.1/"] : process.argv.slice(2)).map((url) => new URL(url));
+const pool = ca
+  ? new Agent({ keepAliveTimeout: 60000, connect: { secureContext: createSecureContext({ ca }) } })
+  : new Pool(urls[0].origin);
 
-async function post(path, { uid, body }) {
+async function post(path, { uid, topic, body }) {
   for (;;) {
     const time = String(Math.floor(Date.now() / 1000));
     const signature = createHmac("sha256", "secret").update(`${uid}.${time}.${body}`).digest("base64");
     const headers = { "webhook-id": uid, "webhook-timestamp": time, "webhook-signature": `v1,${signature}` };
-    const reply = await pool.request({ path, method: "POST", headers, body });
+    const origin = ca && `https://127.0.0.1:${topic}`;
+    const reply = await pool.request({ origin, path, method: "POST", headers, body });
     await reply.body.dump();
     if (reply.statusCode < 300) return;
     await sleep(100);
@@ -42,7 +48,7 @@ async function main() {
   console.log("ready");
   for (;;) {
     const woken = new Promise((resolve) => (wake = resolve));
-    const { rows } = await db.query(`SELECT id, uid, entity, json_build_object('id', uid, 'type', topic, 'timestamp', at,
+    const { rows } = await db.query(`SELECT id, uid, topic, entity, json_build_object('id', uid, 'type', topic, 'timestamp', at,
       'entity', entity, 'data', payload)::text AS body FROM (SELECT * FROM queue ORDER BY id LIMIT 2000) q`);
     if (rows.length === 0) {
       await woken;

@@ -9,7 +9,7 @@ use Bench::Report qw(number);
 use List::Util qw(max);
 
 # The batch case is left out: its bar would dwarf the others.
-my @CHARTED = qw(drain hot fanout slow flaky sustained);
+my @CHARTED = qw(https hosts cold drain hot fanout slow flaky sustained);
 my %LABEL = (node => 'Node relay');
 my ($WIDTH, $LEFT, $LONGEST, $ROW) = (720, 280, 370, 17);
 

@@ -10,14 +10,14 @@ use File::Temp;
 use List::Util qw(max);
 use Outbox::Wait qw(pause);
 
-my $NEW_KEY = '-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes';
 my $serial = 0;
 
-sub new ($class)
+sub new ($class, $kind = 'ec -pkeyopt ec_paramgen_curve:prime256v1')
 {
-	my $self = bless { dir => File::Temp->newdir }, $class;
+	my $self = bless { dir => File::Temp->newdir, new_key => "-newkey $kind -nodes" }, $class;
 	$serial++;
-	$self->_openssl("req -x509 $NEW_KEY -subj /CN=authority-$serial -keyout ca.key -out ca.crt");
+	$self->_openssl(
+		"req -x509 $self->{new_key} -subj /CN=authority-$serial -keyout ca.key -out ca.crt");
 	return $self;
 }
 
@@ -32,7 +32,8 @@ sub pem ($self)
 sub issue ($self, $names, $days = 2)
 {
 	$serial++;
-	$self->_openssl("req $NEW_KEY -subj /CN=holder-$serial -keyout holder.key -out holder.csr");
+	$self->_openssl(
+		"req $self->{new_key} -subj /CN=holder-$serial -keyout holder.key -out holder.csr");
 	my $cert = $self->_openssl(
 		"x509 -req -in holder.csr -CA ca.crt -CAkey ca.key -set_serial $serial "
 		  . "-days ${\ max($days, 0)} -extfile /dev/stdin",
