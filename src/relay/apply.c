@@ -16,6 +16,7 @@
 #include "relay/load.h"
 #include "relay/roster.h"
 #include "relay/sweep.h"
+#include "scheduler/turns.h"
 #include "store/origins.h"
 #include "store/repairs.h"
 #include "store/transaction.h"
@@ -120,17 +121,23 @@ skip(Subscriber *subscriber, const Change *change, const RangeSet *numbers, Inst
 	return is_done;
 }
 
+/*
+ * That a subscriber is disabled, or must wait for a Retry-After, is stored only by a save.
+ * So the change is deleted after one, or a crash in between would undo it.
+ */
 static bool
 retry(Subscriber *subscriber, const Change *change, const RangeSet *numbers, Instant now)
 {
 	bool is_done = repairs_retry(change->subscriber, numbers, now);
 
-	commit(change, is_done);
+	transaction_end();
 	if (!is_done)
 		return false;
 	if (change->kind == CHANGE_RESUME)
 		subscriber->feed->disabled = false;
 	feed_retry_now(subscriber->feed, numbers, now);
+	checkpoint_save();
+	commit(change, true);
 	return true;
 }
 
@@ -301,7 +308,8 @@ apply_tend(Instant now)
 	Instant start = clock_now();
 
 	failing = !transaction_try(step, NULL, "apply a change");
-	rested_at = failing ? clock_now() + RETRY_AFTER_ERROR : load_rest_after(start, REST_PER_WORK);
+	rested_at = failing ? clock_now() + RETRY_AFTER_ERROR :
+						  load_rest_after(start, turns_lengthen_rest(REST_PER_WORK, now));
 	return !failing;
 }
 

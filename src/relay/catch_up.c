@@ -23,6 +23,7 @@
 #include "relay/load.h"
 #include "routing/router.h"
 #include "scheduler/journal.h"
+#include "scheduler/turns.h"
 #include "store/transaction.h"
 
 #define STEP_EVENTS 2048
@@ -438,9 +439,9 @@ catch_up_tend(Instant now)
 	}
 
 	if (now >= next_step_at(TRAIL_URGENT))
-		take_step(TRAIL_URGENT, URGENT_REST);
+		take_step(TRAIL_URGENT, turns_lengthen_rest(URGENT_REST, now));
 	if (now >= next_step_at(TRAIL_BACKGROUND))
-		take_step(TRAIL_BACKGROUND, BACKGROUND_REST);
+		take_step(TRAIL_BACKGROUND, turns_lengthen_rest(BACKGROUND_REST, now));
 }
 
 Instant

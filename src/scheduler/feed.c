@@ -1,7 +1,6 @@
 /*
  * feed.c
- *		The life of a feed: its timer, its share of memory, and what operators
- *		do to it.
+ *		The life of a feed: its share of memory, and what operators do to it.
  */
 #include "compat.h"
 
@@ -11,17 +10,11 @@
 #include "scheduler/deferral.h"
 #include "scheduler/journal.h"
 #include "scheduler/lane.h"
+#include "scheduler/turns.h"
 
 #define SMALLEST_SHARE 32
 
 Scheduler scheduler;
-
-static int
-compare_wake(const pairingheap_node *a, const pairingheap_node *b, void *unused)
-{
-	return pg_cmp_s64(pairingheap_const_container(Feed, timer, b)->wake_at,
-					  pairingheap_const_container(Feed, timer, a)->wake_at);
-}
 
 /* Everything is allocated below context.  max_weight is in items, of some 50 bytes. */
 void
@@ -34,78 +27,10 @@ scheduler_init(MemoryContext context, int max_weight)
 		.journal_context = AllocSetContextCreate(context, "outbox journal", ALLOCSET_DEFAULT_SIZES),
 		.max_weight = max_weight,
 		.awaited_at = NEVER,
-		.timers.ph_compare = compare_wake,
 	};
-	dlist_init(&scheduler.due[false]);
-	dlist_init(&scheduler.due[true]);
+	turns_init();
 	dlist_init(&scheduler.busy);
 	dlist_init(&scheduler.changed);
-}
-
-static Feed *
-first_timer(void)
-{
-	if (pairingheap_is_empty(&scheduler.timers))
-		return NULL;
-	return pairingheap_container(Feed, timer, pairingheap_first(&scheduler.timers));
-}
-
-Instant
-scheduler_next_wake(void)
-{
-	if (!dlist_is_empty(&scheduler.due[false]) || !dlist_is_empty(&scheduler.due[true]))
-		return 0;
-	return first_timer() ? first_timer()->wake_at : NEVER;
-}
-
-static void
-cancel_timer(Feed *feed)
-{
-	if (feed->wake_at != NEVER)
-		pairingheap_remove(&scheduler.timers, &feed->timer);
-	feed->wake_at = NEVER;
-}
-
-/* Quick feeds have a queue of their own, so that they never wait behind a crowd of others. */
-void
-scheduler_fire_timers(Instant now)
-{
-	Feed *feed;
-
-	while ((feed = first_timer()) && feed->wake_at <= now)
-	{
-		cancel_timer(feed);
-		feed->is_due = true;
-		dlist_push_tail(&scheduler.due[pace_is_quick(&feed->pace, now)], &feed->due_node);
-	}
-}
-
-/*
- * Takes a feed whose timer has fired.  The caller gives it a turn: feed_refill(), and then
- * feed_take() for as long as feed_is_ready(), which sets the timer again when it says no.
- * A turn that ends sooner must see to it that feed_wake() is called.
- */
-Feed *
-scheduler_due_feed(bool quick)
-{
-	if (dlist_is_empty(&scheduler.due[quick]))
-		return NULL;
-
-	Feed *feed = dlist_container(Feed, due_node, dlist_pop_head_node(&scheduler.due[quick]));
-
-	feed->is_due = false;
-	return feed;
-}
-
-/* Asks for a turn no later than at. */
-void
-feed_wake(Feed *feed, Instant at)
-{
-	if (at >= feed->wake_at || feed->is_due)
-		return;
-	cancel_timer(feed);
-	feed->wake_at = at;
-	pairingheap_add(&scheduler.timers, &feed->timer);
 }
 
 Feed *
@@ -147,9 +72,7 @@ feed_destroy(Feed *feed)
 	budget_end_turn(feed);
 	journal_discard(feed);
 	feed_visit_lanes(feed, destroy_lane, NULL);
-	cancel_timer(feed);
-	if (feed->is_due)
-		dlist_delete(&feed->due_node);
+	turns_cancel(feed);
 	rangeset_clear(&feed->reading);
 	deferral_clear(feed);
 	if (feed->last_error)

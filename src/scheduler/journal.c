@@ -10,7 +10,7 @@
 #include "scheduler/lane.h"
 
 /* Keeps the journal small, and the pause while it is written short. */
-#define MOST_ROWS 4096
+#define MOST_ROWS 2048
 
 static void
 touch(Feed *feed)

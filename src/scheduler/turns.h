@@ -1,0 +1,20 @@
+/*
+ * turns.h
+ *		Decides which feed has the next turn.  feed.h declares the rest of turns.c.
+ */
+#ifndef OUTBOX_TURNS_H
+#define OUTBOX_TURNS_H
+
+#include "scheduler/feed.h"
+
+/*
+ * For the rest after work that no healthy receiver is waiting for.  The result is more than
+ * usual while a fast receiver with a backlog could use all of the relay's time.
+ */
+extern int64 turns_lengthen_rest(int64 usual, Instant now);
+
+/* For the scheduler */
+extern void turns_init(void);
+extern void turns_cancel(Feed *feed);
+
+#endif
