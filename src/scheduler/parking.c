@@ -81,15 +81,30 @@ parking_allowance(const Feed *feed)
 	return Max(Min(Max(feed->policy.batch_size, room / 32), room / (at_work + 1)), 1);
 }
 
-static void
-shed_lane(Feed *feed, Lane *lane, void *now)
+typedef struct Shedding
 {
+	Instant now;
+	int leaving; /* the weight that evicted lanes keep until the journal is stored */
+} Shedding;
+
+static void
+count_if_evicted(Shedding *shedding, const Lane *lane)
+{
+	if (lane->state == LANE_EVICTED || lane->state == LANE_IDLE)
+		shedding->leaving += LANE_WEIGHT + (lane->failure ? FAILURE_WEIGHT : 0);
+}
+
+static void
+shed_lane(Feed *feed, Lane *lane, void *argument)
+{
+	Shedding *shedding = argument;
 	int keep = Max(parking_allowance(feed), lane->nsending);
 
 	if (lane->state == LANE_WAITING)
-		lane_evict(feed, lane, *(Instant *) now);
+		lane_evict(feed, lane, shedding->now);
 	else if (lane->nitems > keep && (lane->state == LANE_READY || lane->state == LANE_SENDING))
 		lane_trim(feed, lane, keep);
+	count_if_evicted(shedding, lane);
 }
 
 /*
@@ -101,22 +116,19 @@ void
 parking_shed(Feed *feed, Instant now)
 {
 	int target = feed_share(feed) * 3 / 4;
+	Shedding shedding = {now};
 
-	feed_visit_lanes(feed, shed_lane, &now);
-
-	/* An evicted lane keeps its own weight until the journal is stored. */
-	int leaving = 0;
-
+	feed_visit_lanes(feed, shed_lane, &shedding);
 	for (int queue = NQUEUES - 1; queue >= 0; queue--)
 	{
-		while (feed->weight - leaving > target && feed->queue_lengths[queue] > 1)
+		while (feed->weight - shedding.leaving > target && feed->queue_lengths[queue] > 1)
 		{
 			dlist_head *lanes = &feed->queues[queue];
-			dlist_node *node =
-				queue == QUEUE_FRESH ? dlist_head_node(lanes) : dlist_tail_node(lanes);
+			Lane *lane = queue == QUEUE_FRESH ? dlist_head_element(Lane, node, lanes) :
+												dlist_tail_element(Lane, node, lanes);
 
-			lane_evict(feed, dlist_container(Lane, node, node), now);
-			leaving += LANE_WEIGHT;
+			lane_evict(feed, lane, now);
+			count_if_evicted(&shedding, lane);
 		}
 	}
 	if (feed->journal.lanes != NIL)
