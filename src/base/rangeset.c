@@ -196,9 +196,12 @@ rangeset_in_blocks(const RangeSet *set, int64 size)
 	RangeSet blocks = rangeset_empty();
 
 	for (const Span *span = set->spans; span < set->spans + set->nspans; span++)
+	{
+		int64 last_block = span->hi - 1 - (span->hi - 1) % size;
+
 		rangeset_add_span(&blocks, span->lo - span->lo % size,
-						  span->hi > SEQUENCE_END - size ? SEQUENCE_END :
-														   (span->hi + size - 1) / size * size);
+						  last_block + Min(size, SEQUENCE_END - last_block));
+	}
 	return blocks;
 }
 

@@ -53,6 +53,11 @@ static struct
 	int64 stalled_at;
 	Instant stalled_since;
 
+	/* Whether events come so fast that scans should be spaced, judged once in each BRISK_PERIOD */
+	bool is_brisk;
+	Instant period_end;
+	int period_events;
+
 	/* Scanned, and not yet routed */
 	bool has_batch;
 	MemoryContext batch_context;
@@ -230,20 +235,17 @@ reader_scan(Instant now)
 }
 
 static int64
-pause_for_company(Instant now)
+time_to_gather(Instant now)
 {
-	static Instant period_end;
-	static int events;
-	static bool brisk;
-
-	events += reader.count;
-	if (now >= period_end)
+	reader.period_events += reader.count;
+	if (now >= reader.period_end)
 	{
-		brisk = events >= BRISK_EVENTS && now < period_end + BRISK_PERIOD;
-		events = 0;
-		period_end = now + BRISK_PERIOD;
+		reader.is_brisk =
+			reader.period_events >= BRISK_EVENTS && now < reader.period_end + BRISK_PERIOD;
+		reader.period_events = 0;
+		reader.period_end = now + BRISK_PERIOD;
 	}
-	return brisk ? GATHER : 0;
+	return reader.is_brisk ? GATHER : 0;
 }
 
 void
@@ -275,7 +277,7 @@ reader_route(RouteFunction route, bool awaited, Instant now)
 	if (reader.stopped_at != SEQUENCE_END || had_more)
 		reader.scan_at = now;
 	else if (reader.holds.read_to != old_read_to)
-		reader.not_before = now + (awaited ? pause_for_company(now) : DOZE);
+		reader.not_before = now + (awaited ? time_to_gather(now) : DOZE);
 	if (reader.holds.holders != NIL)
 		reader.scan_at = Min(reader.scan_at, now + POLL_WHILE_HOLDING);
 }

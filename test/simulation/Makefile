@@ -1,12 +1,17 @@
-# A module for tests only: test/t/simulation.pl builds and loads it.  Nothing installs it.
+# A module for tests only: test/t/040_simulation.pl builds and loads it.  Nothing installs it.
 
 HERE := $(dir $(firstword $(MAKEFILE_LIST)))
 SRC := $(HERE)../../src
-SOURCES := $(wildcard $(HERE)*.c $(SRC)/scheduler/*.c) $(SRC)/base/rangeset.c $(SRC)/reader/holds.c
+RELAY = apply catch_up changes_queue checkpoint delivery filter_budget load relay roster routing sweep
+REAL = base/input base/rangeset event/topic reader/holds reader/reader routing/router \
+	routing/subscription $(addprefix relay/,$(RELAY))
+SOURCES := $(wildcard $(HERE)*.c $(SRC)/scheduler/*.c) $(REAL:%=$(SRC)/%.c)
 
 MODULE_big = simulation
 OBJS = $(notdir $(SOURCES:.c=.o))
-PG_CPPFLAGS = -I$(SRC) -fvisibility=hidden
+
+# Asserts are on, whatever the server was built with.
+PG_CPPFLAGS = -I$(SRC) -fvisibility=hidden -DUSE_ASSERT_CHECKING=1
 PG_CFLAGS = -Wno-declaration-after-statement
 override with_llvm = no
 

@@ -7,9 +7,11 @@
 
 #include "access/transam.h"
 
+#include "base/settings.h"
 #include "simulation.h"
 
-#define PICK(...) (((int64[]){__VA_ARGS__})[roll(lengthof(((int64[]){__VA_ARGS__})))])
+#define MOST_SUBSCRIBERS 16
+#define TOPICS_IN_USE 3
 
 /* How this seed's world behaves. */
 static struct
@@ -18,6 +20,8 @@ static struct
 	double hot;
 	double nameless;
 	double in_transaction;
+	double filtered; /* of the subscribers */
+	double large;	 /* of the events */
 	int64 latency;
 	int64 timeout;
 	int sick_entities; /* in 100 */
@@ -53,12 +57,24 @@ random_policy(void)
 	return policy;
 }
 
+static void
+choose_events(SimOptions *options)
+{
+	options->topics = chance(0.6) ? ALL_TOPICS : 1 + roll((1 << TOPICS_IN_USE) - 1);
+	options->filter = (Filter){0};
+	if (chance(climate.filtered))
+	{
+		options->filter.traits = 1 + roll((1 << NTRAITS) - 1);
+		options->filter.cost = PICK(1, 1, 200, 5000);
+	}
+}
+
 static Outcome
 random_outcome(const Flight *flight)
 {
 	if (climate.calm)
 		return OUTCOME_ACKNOWLEDGED;
-	if (world.now < climate.outage_until[flight->subscriber->index])
+	if (world.now < climate.outage_until[flight->subscriber->id])
 		return climate.outage;
 	for (int i = 0; i < flight->nevents; i++)
 	{
@@ -91,38 +107,57 @@ random_open_xid(void)
 	return list_nth_int(world.open_xids, (int) roll(list_length(world.open_xids)));
 }
 
+/* Invalid for one that commits at once. */
+static TransactionId
+random_xid(void)
+{
+	if (!chance(climate.in_transaction))
+		return InvalidTransactionId;
+	return world.open_xids && chance(0.6) ? random_open_xid() : application_begin();
+}
+
+static void
+subscribe(int64 since, TransactionId xid)
+{
+	SimOptions options = {random_policy()};
+
+	choose_events(&options);
+	operator_subscribe(&options, random_receiver, since, xid);
+}
+
 static void
 write_events(void)
 {
-	TransactionId xid = InvalidTransactionId;
+	TransactionId xid = random_xid();
 
-	if (chance(climate.in_transaction))
-		xid = world.open_xids && chance(0.6) ? random_open_xid() : transaction_begin();
-	for (int64 left = PICK(1, 1, 1, 2, 3, 5, 10, 60); left && world.nevents < world.most_events;
+	for (int64 left = PICK(1, 1, 1, 2, 3, 5, 10, 60); left && world.nevents < world.most.events;
 		 left--)
 	{
-		int entity = chance(climate.hot) ? 0 : (int) roll(climate.named_entities);
+		Event event = {.xid = xid};
 
+		event.entity = chance(climate.hot) ? 0 : (int) roll(climate.named_entities);
 		if (chance(climate.nameless))
-			entity = climate.named_entities + world.nevents;
-
-		int64 sequence = emit(entity, xid, chance(0.6) ? PG_INT64_MAX : roll(PG_INT64_MAX));
+			event.entity = climate.named_entities + world.nevents;
+		event.topic = roll(TOPICS_IN_USE);
+		event.trait = roll(NTRAITS);
+		event.size = chance(climate.large) ? (int) PICK(40000, MEGABYTE, LARGEST_BODY) : 100;
 
 		/* A savepoint is rolled back. */
-		world.events[sequence].gone = chance(0.02);
+		event.gone = chance(0.02);
+		emit(event);
 	}
 }
 
 /* Mostly one that the subscriber is busy with, since that is where the races are. */
 static int64
-random_event(const Subscriber *subscriber)
+random_event(const SimSubscriber *subscriber)
 {
 	int64 sequence = 1 + roll(world.nevents);
 
 	if (chance(0.2))
 		return sequence;
 	for (int64 at = sequence; at; at = world.events[at].previous)
-		if (is_wanted(subscriber, at) && subscriber->debts[at].owed > 0 && chance(0.8))
+		if (is_wanted(subscriber, at) && debt_of(subscriber, at)->pending > 0 && chance(0.8))
 			sequence = at;
 	return sequence;
 }
@@ -134,31 +169,37 @@ typedef enum Trouble
 	CRASH,
 	SKIP,
 	ERASE,
-	UNWANT,
 	RETRY,
 	REPLAY,
-	CHANGE,
-	HAND_OVER,
 	SATURATE,
+	SUBSCRIBE,
+
+	/* These lock the subscriber's row. */
+	NEW_POLICY,
+	NEW_MATCH,
+	RESUME,
+	UNSUBSCRIBE,
 	NTROUBLES
 } Trouble;
 
 static void
-make_trouble(Trouble trouble, Subscriber *subscriber)
+make_trouble(Trouble trouble, SimSubscriber *subscriber)
 {
 	int64 sequence = random_event(subscriber);
 	int64 end = sequence + PICK(1, 1, 20, 200);
-	Span span = {chance(0.3) ? 1 : sequence, Min(end, world.nevents + 1)};
-	Policy policy = random_policy();
+	SimOptions options = subscriber->options;
 
+	end = Min(end, world.nevents + 1);
+	if (trouble >= NEW_POLICY && subscriber->changer)
+		return;
 	switch (trouble)
 	{
 		case OUTAGE:
 			climate.outage = PICK(OUTCOME_REFUSED, OUTCOME_UNAVAILABLE, OUTCOME_UNREACHABLE);
-			climate.outage_until[subscriber->index] = world.now + roll(SECONDS(5));
+			climate.outage_until[subscriber->id] = world.now + roll(SECONDS(5));
 			break;
 		case FAILING_SAVES:
-			world.saves_fail_until = world.now + roll(SECONDS(1));
+			world.writes_fail_until = world.now + roll(SECONDS(1));
 			break;
 		case CRASH:
 			relay_crash(chance(0.5));
@@ -169,25 +210,37 @@ make_trouble(Trouble trouble, Subscriber *subscriber)
 		case ERASE:
 			operator_erase(sequence);
 			break;
-		case UNWANT:
-			/* As by a change of topics, which the feed learns of only by reading. */
-			world.events[sequence].audience &= ~(UINT64CONST(1) << subscriber->index);
-			break;
 		case RETRY:
-			operator_retry(subscriber, &(RangeSet){.spans = &span, .nspans = 1});
+			operator_retry(subscriber, chance(0.3) ? 1 : sequence, end);
 			break;
 		case REPLAY:
-			operator_replay(subscriber, sequence, span.hi);
+			operator_replay(subscriber, sequence, end);
 			break;
-		case CHANGE:
-			policy.paused = chance(0.3);
-			operator_change(subscriber, &policy);
+		case SATURATE:
+			world.saturated = !world.saturated;
 			break;
-		case HAND_OVER:
-			operator_hand_over(subscriber);
+		case SUBSCRIBE:
+			if (world.nsubscribers < MOST_SUBSCRIBERS && chance(0.5))
+				subscribe(sequence, InvalidTransactionId);
+			else if (world.nsubscribers < MOST_SUBSCRIBERS)
+				subscribe(SEQUENCE_END, random_xid());
+			break;
+		case NEW_POLICY:
+			if (chance(0.7))
+				options.policy = random_policy();
+			options.policy.paused = chance(0.3);
+			operator_update(subscriber, &options, random_xid());
+			break;
+		case NEW_MATCH:
+			choose_events(&options);
+			operator_update(subscriber, &options, random_xid());
+			break;
+		case RESUME:
+			operator_resume(subscriber);
 			break;
 		default:
-			scheduler.awaited_at = scheduler.awaited_at ? 0 : NEVER;
+			if (subscriber->id > 0)
+				operator_unsubscribe(subscriber);
 	}
 }
 
@@ -197,18 +250,11 @@ calm_down(void)
 {
 	climate.calm = true;
 	while (world.open_xids)
-		transaction_end(random_open_xid(), chance(0.8));
+		application_end(random_open_xid(), chance(0.8));
 	relay_run(climate.timeout + climate.latency + SECONDS(1));
 	foreach_subscriber(subscriber)
-	{
-		Policy policy = subscriber->policy;
-
-		if (subscriber->sender->suspended)
-			operator_hand_over(subscriber);
-		policy.paused = false;
-		if (subscriber->policy.paused || subscriber->gone)
-			operator_change(subscriber, &policy);
-	}
+		if (subscriber->exists && (subscriber->options.policy.paused || subscriber->gone))
+			operator_resume(subscriber);
 }
 
 static void
@@ -228,17 +274,22 @@ begin(int64 seed)
 	climate.sick_entities = (int) PICK(0, 0, 5, 30, 95);
 	climate.flakiness = (double) PICK(0, 2, 20, 60) / 100;
 
-	int max_weight = (int) PICK(64, 256, 256, 2000, 100000);
+	climate.filtered = sometimes(0.6);
+	climate.large = sometimes(0.3);
 
-	world_begin(roll(PG_INT64_MAX), most_events, climate.named_entities + most_events, max_weight);
+	Limits most = {most_events, climate.named_entities + most_events, MOST_SUBSCRIBERS};
+
+	most.weight = (int) PICK(64, 256, 256, 2000, 100000);
+	most.sockets = (int) PICK(1, 8, 100, 4096, 4096);
+	most.body_bytes = PICK(1, 8, 64) * MEGABYTE;
+	world_begin(roll(PG_INT64_MAX), most);
+	world.durable = store_copy(world.store);
 	world.faults = (double) PICK(0, 1, 1, 5) / 100;
+	world.work_takes_time = chance(0.7);
+	world.expires = chance(0.5);
+	settings.retention = (int) PICK(0, 3);
 	for (int64 left = PICK(1, 1, 1, 2, 3, 10); left > 0; left--)
-	{
-		Policy policy = random_policy();
-
-		world_subscribe(&policy, random_receiver);
-	}
-	store_flush();
+		subscribe(SEQUENCE_END, InvalidTransactionId);
 }
 
 /* Returns the counts of events, requests and parked rows, as an array literal. */
@@ -254,15 +305,21 @@ run_mayhem(int64 seed)
 
 	int64 pause = PICK(MILLISECONDS(1), MILLISECONDS(20), MILLISECONDS(300));
 
-	for (int left = 50; left > 0; left -= world.nevents == world.most_events)
+	for (int left = 50; left > 0; left -= world.nevents == world.most.events)
 	{
 		write_events();
 		if (world.open_xids && chance(0.25))
-			transaction_end(random_open_xid(), chance(0.8));
+			application_end(random_open_xid(), chance(0.8));
 		relay_run(chance(0.02) ? roll(SECONDS(8)) : roll(pause));
 		for (int trouble = 0; trouble < NTROUBLES; trouble++)
-			if (chance(odds[trouble]))
-				make_trouble(trouble, &world.subscribers[roll(world.nsubscribers)]);
+		{
+			if (!chance(odds[trouble]))
+				continue;
+
+			SimSubscriber *subscriber = &world.subscribers[roll(world.nsubscribers)];
+
+			make_trouble(trouble, subscriber->exists ? subscriber : world.subscribers);
+		}
 	}
 	calm_down();
 	relay_finish();

@@ -16,10 +16,31 @@ PG_MODULE_MAGIC;
 	PG_FUNCTION_INFO_V1(name); \
 	Datum name(PG_FUNCTION_ARGS)
 
+static StringInfoData figures;
+
+/* Takes the place of the server's, so that a failed Assert is an error that names its seed. */
+void
+ExceptionalCondition(const char *condition,
+#if PG_VERSION_NUM < 160000
+					 const char *type,
+#endif
+					 const char *file, int line)
+{
+	elog(ERROR, "Assert(%s) failed at %s:%d", condition, file, line);
+}
+
+void
+expect(const char *what, double value, double least, double most)
+{
+	require(value >= least && value <= most, "%s: %g, not from %g to %g", what, value, least, most);
+	appendStringInfo(&figures, "%s%s: %g", figures.len ? "; " : "", what, value);
+}
+
 static void
 name_seed(void *seed)
 {
-	errcontext("seed " INT64_FORMAT, *(int64 *) seed);
+	errcontext("seed " INT64_FORMAT ", at %.6f s", *(int64 *) seed,
+			   (double) world.now / USECS_PER_SEC);
 }
 
 SQL_FUNCTION(mayhem)
@@ -37,12 +58,26 @@ SQL_FUNCTION(mayhem)
 
 SQL_FUNCTION(scenario)
 {
-	PG_RETURN_TEXT_P(cstring_to_text(run_scenario(text_to_cstring(PG_GETARG_TEXT_PP(0)))));
+	initStringInfo(&figures);
+	run_scenario(text_to_cstring(PG_GETARG_TEXT_PP(0)));
+	PG_RETURN_TEXT_P(cstring_to_text(figures.data));
 }
 
 SQL_FUNCTION(scenarios)
 {
 	PG_RETURN_TEXT_P(cstring_to_text(scenario_names()));
+}
+
+SQL_FUNCTION(isolation)
+{
+	initStringInfo(&figures);
+	run_isolation(text_to_cstring(PG_GETARG_TEXT_PP(0)), PG_GETARG_INT64(1));
+	PG_RETURN_TEXT_P(cstring_to_text(figures.data));
+}
+
+SQL_FUNCTION(troubles)
+{
+	PG_RETURN_TEXT_P(cstring_to_text(trouble_names()));
 }
 
 SQL_FUNCTION(rangesets)

@@ -1,138 +1,212 @@
 /*
  * operator.c
- *		What people do to a running relay.  Each change is made on an empty
- *		journal, first in the store and then in the feed; or not at all, while
- *		saves fail.
+ *		What people do to a running relay.  Each call adds the same rows to outbox.change
+ *		as its function in sql/extension does, and tells the referee what to expect.
  */
 #include "compat.h"
 
+#include "access/transam.h"
+
+#include "base/shared.h"
 #include "simulation.h"
 
 static void
-remove_everywhere(Subscriber *subscriber, int64 sequence)
+add_change(const SimSubscriber *subscriber, ChangeKind kind, RangeSet numbers, TransactionId xid)
 {
-	Tables *tables = tables_of(subscriber);
-	LaneRows *rows = &tables->lanes[world.events[sequence].entity];
-	Debt *debt = &subscriber->debts[sequence];
-	ChunkEdit edit = {0};
+	ChangeRow *row = palloc(sizeof(ChangeRow));
 
-	edit.removed = rangeset_empty();
-	rangeset_add(&edit.removed, sequence);
-	for (int i = list_length(tables->chunks) - 1; i >= 0; i--)
+	*row = (ChangeRow){{list_length(world.changes), subscriber ? subscriber->id : 0, kind, xid},
+					   numbers};
+	world.changes = lappend(world.changes, row);
+	pg_atomic_fetch_add_u32(&shared_my_database()->changes, 1);
+	if (!TransactionIdIsValid(xid))
+		announce();
+
+	/* A user's commit takes all the relay's earlier ones to disk with it. */
+	store_flush();
+}
+
+static void
+add_change_for_all_numbers(const SimSubscriber *subscriber, ChangeKind kind, TransactionId xid)
+{
+	add_change(subscriber, kind, rangeset_span(0, SEQUENCE_END), xid);
+}
+
+/* As outbox.send_again().  Returns the numbers that it added. */
+static RangeSet
+send_again(SimSubscriber *subscriber, int64 lo, int64 hi, const RangeSet *excepted)
+{
+	RangeSet all = rangeset_empty();
+
+	for (; lo < hi; lo = block_start(lo) + BLOCK_NUMBERS)
 	{
-		edit.id = ((Chunk *) list_nth(tables->chunks, i))->id;
-		store_edit_chunk(subscriber, &edit);
+		RangeSet numbers = rangeset_empty();
+
+		for (int64 at = lo; at < Min(hi, block_start(lo) + BLOCK_NUMBERS); at++)
+			if (is_wanted(subscriber, at) && is_retained(at) && !rangeset_contains(excepted, at))
+				rangeset_add(&numbers, at);
+		if (!rangeset_is_empty(&numbers))
+			add_change(subscriber, CHANGE_ADD, numbers, InvalidTransactionId);
+		rangeset_union(&all, &numbers);
 	}
-	for (int place = 0; place < rows->capacity; place++)
+	return all;
+}
+
+/* since is a sequence number, or SEQUENCE_END for none.  It needs an invalid xid. */
+SimSubscriber *
+operator_subscribe(const SimOptions *options, Receiver receiver, int64 since, TransactionId xid)
+{
+	require(world.nsubscribers < world.most.subscribers, "the world is too small");
+
+	SimSubscriber *subscriber = &world.subscribers[world.nsubscribers];
+	RangeSet to_come = store_unread();
+	RangeSet earlier = rangeset_empty();
+
+	*subscriber = (SimSubscriber){
+		.id = world.nsubscribers++,
+		.exists = !TransactionIdIsValid(xid),
+		.options = *options,
+		.receiver = receiver,
+		.changer = xid,
+		.new_options = *options,
+		.debts = palloc0((world.most.events / DEBTS_PER_PAGE + 1) * sizeof(Debt *)),
+		.busy = palloc0(world.most.entities * sizeof(bool)),
+	};
+	for (int64 sequence = 1; sequence <= world.nevents; sequence++)
 	{
-		if (rows->places[place] != sequence)
+		if (world.events[sequence].xid || (sequence >= since && is_retained(sequence)))
 			continue;
-		rows->places[place] = 0;
-		rows->nparked--;
+		rangeset_add(&earlier, sequence);
+		*debt_of(subscriber, sequence) = (Debt){.unordered = true};
 	}
-	if (rows->exists && rows->lane.failure.sequence == sequence)
-	{
-		rows->lane.failure.attempts = rows->lane.failure.strikes = 0;
-		rows->lane.due_at = world.now;
-	}
-	feed_drop(subscriber->sender, &edit.removed, world.now);
+	rangeset_subtract(&to_come, &earlier);
+	tables_set_position(tables_of(subscriber->id), &(Position){to_come, true, to_come});
 
-	debt->owed = debt->refusals = 0;
-	debt->not_before = 0;
-	debt->skips++;
+	add_change_for_all_numbers(subscriber, CHANGE_RELOAD, xid);
+	send_again(subscriber, since, world.nevents + 1, &to_come);
+	add_change(subscriber, CHANGE_JOIN, to_come, xid);
+	return subscriber;
+}
+
+/* As outbox.note_subscriber(). */
+static ChangeKind
+kind_of_update(const SimOptions *old, const SimOptions *new)
+{
+	if (new->topics != old->topics || new->filter.traits != old->filter.traits ||
+		new->filter.cost != old->filter.cost)
+		return CHANGE_MATCH;
+	if (new->policy.batch_size != old->policy.batch_size ||
+		new->policy.max_attempts != old->policy.max_attempts ||
+		new->policy.timeout != old->policy.timeout || new->policy.steps != old->policy.steps)
+		return CHANGE_RETRY;
+	return CHANGE_RELOAD;
+}
+
+/* An event that has committed is promised only if it matches both the old and the new options. */
+static void
+commit_options(SimSubscriber *subscriber)
+{
+	bool is_new = !subscriber->exists;
+
+	if (is_new || kind_of_update(&subscriber->options, &subscriber->new_options) == CHANGE_MATCH)
+		for (int64 sequence = 1; sequence <= world.nevents; sequence++)
+			if (!world.events[sequence].xid &&
+				(is_new ? debt_of(subscriber, sequence)->pending > 0 :
+						  options_match(&subscriber->options, sequence) !=
+							  options_match(&subscriber->new_options, sequence)))
+				debt_of(subscriber, sequence)->optional = true;
+	subscriber->exists = true;
+	subscriber->options = subscriber->new_options;
+	subscriber->rate_at = 0;
+}
+
+/* Like the two that follow, it needs a subscriber that no open transaction is changing. */
+void
+operator_update(SimSubscriber *subscriber, const SimOptions *options, TransactionId xid)
+{
+	Assert(subscriber->exists && !subscriber->changer);
+	subscriber->changer = xid;
+	subscriber->new_options = *options;
+	add_change_for_all_numbers(subscriber, kind_of_update(&subscriber->options, options), xid);
+	if (!TransactionIdIsValid(xid))
+		commit_options(subscriber);
 }
 
 void
-operator_skip(Subscriber *subscriber, int64 sequence)
+operator_unsubscribe(SimSubscriber *subscriber)
 {
-	if (!relay_save() || !store_has_read(sequence))
+	subscriber->exists = false;
+	add_change_for_all_numbers(subscriber, CHANGE_RELOAD, InvalidTransactionId);
+}
+
+void
+operator_resume(SimSubscriber *subscriber)
+{
+	SimOptions options = subscriber->options;
+
+	options.policy.paused = false;
+	operator_update(subscriber, &options, InvalidTransactionId);
+	add_change_for_all_numbers(subscriber, CHANGE_RESUME, InvalidTransactionId);
+}
+
+void
+operator_end_transaction(TransactionId xid, bool commit)
+{
+	ListCell *cell;
+
+	foreach(cell, world.changes)
+	{
+		ChangeRow *row = lfirst(cell);
+
+		if (row->change.open_xid != xid)
+			continue;
+		row->change.open_xid = InvalidTransactionId;
+		row->rolled_back = !commit;
+	}
+	foreach_subscriber(subscriber)
+	{
+		if (subscriber->changer != xid)
+			continue;
+		subscriber->changer = InvalidTransactionId;
+		if (commit)
+			commit_options(subscriber);
+	}
+}
+
+void
+operator_skip(SimSubscriber *subscriber, int64 sequence)
+{
+	Debt *debt = debt_of(subscriber, sequence);
+
+	if (!is_retained(sequence))
 		return;
-	remove_everywhere(subscriber, sequence);
-	store_flush();
+	debt->pending = debt->refusals = 0;
+	debt->not_before = 0;
+	debt->skips++;
+	debt->unordered = true;
+	add_change(subscriber, CHANGE_SKIP, rangeset_span(sequence, sequence + 1),
+			   InvalidTransactionId);
 }
 
 void
 operator_erase(int64 sequence)
 {
-	if (!relay_save() || world.events[sequence].xid)
+	if (!is_retained(sequence))
 		return;
 	world.events[sequence].gone = true;
-	foreach_subscriber(subscriber)
-		remove_everywhere(subscriber, sequence);
-	store_flush();
+	add_change(NULL, CHANGE_ERASE, rangeset_span(sequence, sequence + 1), InvalidTransactionId);
 }
 
 void
-operator_retry(Subscriber *subscriber, const RangeSet *numbers)
+operator_retry(SimSubscriber *subscriber, int64 lo, int64 hi)
 {
-	Tables *tables = tables_of(subscriber);
-
-	if (!relay_save())
-		return;
-	for (LaneRows *rows = tables->lanes; rows < tables->lanes + world.nentities; rows++)
-		if (rows->exists && rangeset_contains(numbers, rows->lane.failure.sequence))
-			rows->lane.due_at = world.now;
-	feed_retry_now(subscriber->sender, numbers, world.now);
-	store_flush();
-
-	for (int sequence = 1; sequence <= world.nevents; sequence++)
-		if (rangeset_contains(numbers, sequence))
-			subscriber->debts[sequence].not_before = 0;
-	subscriber->retry_after_until = 0;
+	add_change(subscriber, CHANGE_RETRY, rangeset_span(lo, hi), InvalidTransactionId);
 }
 
-/* Only what has been routed: an event that is still held would jump its queue. */
 void
-operator_replay(Subscriber *subscriber, int64 lo, int64 hi)
+operator_replay(SimSubscriber *subscriber, int64 lo, int64 hi)
 {
-	ChunkEdit edit = {0};
+	RangeSet added = send_again(subscriber, lo, hi, &(RangeSet){0});
 
-	if (!relay_save())
-		return;
-	edit.added = rangeset_empty();
-	for (int64 sequence = lo; sequence < hi; sequence++)
-	{
-		if (!store_has_read(sequence))
-			continue;
-		rangeset_add(&edit.added, sequence);
-		subscriber->debts[sequence].owed++;
-	}
-	edit.id = feed_reserve_chunk(subscriber->router);
-	store_edit_chunk(subscriber, &edit);
-	feed_expect_chunks(subscriber->sender);
-	store_flush();
-}
-
-/* Also enables a subscriber that is gone. */
-void
-operator_change(Subscriber *subscriber, const Policy *policy)
-{
-	if (!relay_save())
-		return;
-	subscriber->policy = subscriber->router->policy = subscriber->sender->policy = *policy;
-	subscriber->gone = subscriber->sender->disabled = tables_of(subscriber)->state.disabled = false;
-	subscriber->rate_at = 0;
-	feed_wake(subscriber->sender, world.now);
-	store_flush();
-}
-
-/* Takes the next step in giving the sending to another relay, or in taking it back. */
-void
-operator_hand_over(Subscriber *subscriber)
-{
-	bool shared = subscriber->router != subscriber->sender;
-
-	subscriber->sender->suspended = true;
-	if (subscriber->in_flight > 0 || !relay_save())
-		return;
-
-	feed_destroy(subscriber->router);
-	if (shared)
-		feed_destroy(subscriber->sender);
-	subscriber->router = subscriber->sender = relay_make_feed(subscriber);
-	if (!shared)
-	{
-		subscriber->router->suspended = true;
-		subscriber->sender = relay_make_feed(subscriber);
-	}
+	foreach_number(sequence, &added) debt_of(subscriber, sequence)->pending++;
 }

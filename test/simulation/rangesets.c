@@ -41,13 +41,52 @@ compare(const Pair *pair, int64 base)
 }
 
 static void
+check_first_outside(const Pair *pair, const Pair *other, int64 base)
+{
+	Span span = rangeset_first_outside(&pair->set, &other->set);
+	int lo = 0;
+
+	while (lo < SIZE && !(pair->bits[lo] && !other->bits[lo]))
+		lo++;
+
+	int hi = lo;
+
+	while (hi < SIZE && pair->bits[hi] && !other->bits[hi])
+		hi++;
+	require(lo == SIZE ? span.lo == SEQUENCE_END : span.lo == base + lo && span.hi == base + hi,
+			"the first run outside is not from %d to %d", lo, hi);
+}
+
+static void
+check_blocks(const Pair *pair, int64 base)
+{
+	int64 size = 1 + roll(20);
+	RangeSet blocks = rangeset_in_blocks(&pair->set, size);
+	RangeSet expected = rangeset_empty();
+
+	for (int i = 0; i < SIZE; i++)
+	{
+		int64 start = base + i - (base + i) % size;
+
+		if (pair->bits[i])
+			rangeset_add_span(&expected, start, start + Min(size, SEQUENCE_END - start));
+	}
+	require(blocks.nspans == expected.nspans &&
+				(blocks.nspans == 0 ||
+				 memcmp(blocks.spans, expected.spans, blocks.nspans * sizeof(Span)) == 0),
+			"the blocks of %d are wrong", (int) size);
+	rangeset_clear(&blocks);
+	rangeset_clear(&expected);
+}
+
+static void
 change(Pair *pair, const Pair *other, int64 base)
 {
 	int at = (int) roll(SIZE);
 	int end = at - 1 + (int) roll(chance(0.9) ? 5 : SIZE);
 
 	end = Min(end, SIZE);
-	switch (roll(20))
+	switch (roll(40))
 	{
 		case 0:
 			rangeset_remove_below(&pair->set, base + at);
@@ -76,6 +115,20 @@ change(Pair *pair, const Pair *other, int64 base)
 			rangeset_add(&pair->set, base + at);
 			pair->bits[at] = true;
 			break;
+		case 6:
+			pair->set = rangeset_intersection(&pair->set, &other->set);
+			for (int i = 0; i < SIZE; i++)
+				pair->bits[i] &= other->bits[i];
+			break;
+		case 7:
+			rangeset_assign(&pair->set, &other->set);
+			memcpy(pair->bits, other->bits, sizeof(pair->bits));
+			break;
+		case 8:
+			pair->set = rangeset_span(base + at, base + end);
+			for (int i = 0; i < SIZE; i++)
+				pair->bits[i] = i >= at && i < end;
+			break;
 		default:
 			rangeset_add_span(&pair->set, base + at, base + end);
 			for (int i = at; i < end; i++)
@@ -98,5 +151,7 @@ check_rangesets(int64 seed)
 
 		change(&pairs[i], &pairs[1 - i], base);
 		compare(&pairs[i], base);
+		check_first_outside(&pairs[i], &pairs[1 - i], base);
+		check_blocks(&pairs[i], base);
 	}
 }

@@ -4,6 +4,7 @@
  */
 #include "compat.h"
 
+#include "relay/roster.h"
 #include "simulation.h"
 
 /* A rate limit may make up for timers that fired this late. */
@@ -12,6 +13,37 @@
 /* The most that a lane with one event weighs, and the least that a feed may keep. */
 #define HEAVIEST_LANE 13
 #define SMALLEST_SHARE 32
+
+/* The budget does not count bodies up to this size. */
+#define SMALL_BODY (MEGABYTE / 32)
+
+/* Pages are made when needed, since most subscribers of a large world want few of its events. */
+Debt *
+debt_of(const SimSubscriber *subscriber, int64 sequence)
+{
+	Debt **page = &subscriber->debts[sequence / DEBTS_PER_PAGE];
+
+	if (!*page)
+	{
+		*page = MemoryContextAlloc(world.context, DEBTS_PER_PAGE * sizeof(Debt));
+		for (int i = 0; i < DEBTS_PER_PAGE; i++)
+			(*page)[i] = (Debt){.pending = 1};
+	}
+	return &(*page)[sequence % DEBTS_PER_PAGE];
+}
+
+/* Is it known how often the subscriber must get the event? */
+static bool
+is_promised(const SimSubscriber *subscriber, int64 sequence)
+{
+	return is_wanted(subscriber, sequence) && !debt_of(subscriber, sequence)->optional;
+}
+
+static bool
+is_ordered(const SimSubscriber *subscriber, int64 sequence)
+{
+	return is_promised(subscriber, sequence) && !debt_of(subscriber, sequence)->unordered;
+}
 
 static bool
 is_earlier_in(const Flight *flight, int position, int64 sequence)
@@ -25,26 +57,26 @@ is_earlier_in(const Flight *flight, int position, int64 sequence)
 static void
 check_order(const Flight *flight, int position)
 {
-	const Subscriber *subscriber = flight->subscriber;
+	const SimSubscriber *subscriber = flight->subscriber;
 	int sequence = (int) flight->events[position].sequence;
 
-	if (subscriber->debts[sequence].passed || subscriber->debts[sequence].skips > 0)
+	if (debt_of(subscriber, sequence)->passed || !is_ordered(subscriber, sequence))
 		return;
 	for (int before = world.events[sequence].previous; before;
 		 before = world.events[before].previous)
 	{
-		if (!is_wanted(subscriber, before) || subscriber->debts[before].skips > 0)
+		if (!is_ordered(subscriber, before))
 			continue;
-		require(subscriber->debts[before].passed || is_earlier_in(flight, position, before),
+		require(debt_of(subscriber, before)->passed || is_earlier_in(flight, position, before),
 				"event %d overtakes event %d", sequence, before);
 		return;
 	}
 }
 
 static void
-check_pace(Subscriber *subscriber, int nevents)
+check_pace(SimSubscriber *subscriber, int nevents)
 {
-	const Policy *policy = &subscriber->policy;
+	const Policy *policy = &subscriber->options.policy;
 
 	require(!policy->paused && !subscriber->gone, "a request to a paused or disabled subscriber");
 	require(subscriber->in_flight < policy->max_in_flight, "max_in_flight is exceeded");
@@ -61,19 +93,24 @@ check_pace(Subscriber *subscriber, int nevents)
 void
 referee_launch(Flight *flight)
 {
-	Subscriber *subscriber = flight->subscriber;
+	SimSubscriber *subscriber = flight->subscriber;
 
 	check_pace(subscriber, flight->nevents);
 	for (int i = 0; i < flight->nevents; i++)
 	{
 		int sequence = (int) flight->events[i].sequence;
-		const Debt *debt = &subscriber->debts[sequence];
+		const Debt *debt = debt_of(subscriber, sequence);
 
 		require(!world.events[sequence].xid, "event %d is sent before its commit", sequence);
-		require(debt->owed > 0, "event %d is sent, and is not owed", sequence);
+		require(world.now >= world.events[sequence].durable_at,
+				"event %d is sent before its commit is on disk", sequence);
+		require(is_wanted(subscriber, sequence), "event %d is sent, and is not wanted", sequence);
+		require(debt->pending > 0 || debt->optional, "event %d is sent, and is not pending",
+				sequence);
 		require(!subscriber->busy[world.events[sequence].entity],
 				"event %d is sent while its entity has a request in flight", sequence);
-		require(world.now >= debt->not_before, "event %d is retried too soon", sequence);
+		require(world.now >= debt->not_before || debt->optional, "event %d is retried too soon",
+				sequence);
 		check_order(flight, i);
 		flight->events[i].skips = debt->skips;
 	}
@@ -84,6 +121,9 @@ referee_launch(Flight *flight)
 		subscriber->longest_gap = Max(subscriber->longest_gap, world.now - subscriber->last_start);
 	subscriber->last_start = world.now;
 	subscriber->in_flight++;
+	world.large_bytes += flight->bytes > SMALL_BODY ? flight->bytes : 0;
+	require(world.large_bytes <= world.most.body_bytes + LARGEST_BODY, "bodies take %zu bytes",
+			world.large_bytes);
 	world.events_in_flight += flight->nevents;
 	world.peak_in_flight = Max(world.peak_in_flight, world.events_in_flight);
 }
@@ -91,16 +131,16 @@ referee_launch(Flight *flight)
 static void
 pay(Debt *debt)
 {
-	require(debt->owed-- > 0, "an event is sent twice in one batch");
+	require(debt->pending-- > 0 || debt->optional, "an event is sent twice in one batch");
 	debt->passed = true;
 	debt->refusals = 0;
 }
 
 /* The event was alone in a request that failed. */
 static void
-judge_failure(Subscriber *subscriber, Debt *debt, Outcome outcome, bool dead)
+judge_failure(SimSubscriber *subscriber, const Policy *policy, Debt *debt, Outcome outcome,
+			  bool dead)
 {
-	const Policy *policy = &subscriber->policy;
 	bool refused = outcome == OUTCOME_REFUSED;
 
 	debt->failures += refused || outcome == OUTCOME_UNAVAILABLE;
@@ -110,30 +150,33 @@ judge_failure(Subscriber *subscriber, Debt *debt, Outcome outcome, bool dead)
 		require(policy->max_attempts > 0 && debt->failures >= policy->max_attempts,
 				"a dead letter after %d attempts", debt->failures);
 		require(refused || (outcome == OUTCOME_UNAVAILABLE &&
-							subscriber->answers > debt->silent_at_answer),
+							subscriber->answers > debt->answers_when_unavailable),
 				"a dead letter, though the receiver has answered nobody");
 		debt->dead = true;
 		pay(debt);
 	}
 	else if (refused)
 	{
-		require(policy->max_attempts == 0 || debt->refusals < policy->max_attempts,
+		require(policy->max_attempts == 0 || debt->refusals < policy->max_attempts ||
+					debt->optional,
 				"no dead letter after %d refusals", debt->refusals);
 		debt->not_before = world.now + policy->steps[Min(debt->refusals, policy->nsteps) - 1];
 	}
 	else if (outcome == OUTCOME_UNAVAILABLE)
-		debt->silent_at_answer = subscriber->answers;
+		debt->answers_when_unavailable = subscriber->answers;
 }
 
-/* dead is the dead letter that the reply made, if any. */
+/* policy is the one that the relay has loaded.  dead is the dead letter that it made, if any. */
 void
-referee_reply(const Flight *flight, const Failure *dead)
+referee_reply(const Flight *flight, const Policy *policy, const Failure *dead)
 {
-	Subscriber *subscriber = flight->subscriber;
+	SimSubscriber *subscriber = flight->subscriber;
 	Outcome outcome = flight->reply.outcome;
 	bool acknowledged = outcome == OUTCOME_ACKNOWLEDGED;
 
 	subscriber->in_flight--;
+	subscriber->connected = acknowledged || outcome == OUTCOME_REFUSED;
+	world.large_bytes -= flight->bytes > SMALL_BODY ? flight->bytes : 0;
 	world.events_in_flight -= flight->nevents;
 	subscriber->gone |= outcome == OUTCOME_GONE;
 	subscriber->answers += acknowledged || outcome == OUTCOME_REFUSED || outcome == OUTCOME_GONE;
@@ -147,11 +190,14 @@ referee_reply(const Flight *flight, const Failure *dead)
 	for (int i = 0; i < flight->nevents; i++)
 	{
 		int64 sequence = flight->events[i].sequence;
-		Debt *debt = &subscriber->debts[sequence];
+		Debt *debt = debt_of(subscriber, sequence);
 
 		subscriber->busy[world.events[sequence].entity] = false;
+		if (world.events[sequence].gone)
+			continue;
 		if (debt->skips != flight->events[i].skips)
-			require(!dead, "a skipped event becomes a dead letter");
+			require(!dead || store_has_change(subscriber, CHANGE_SKIP),
+					"a skipped event becomes a dead letter");
 		else if (acknowledged)
 		{
 			pay(debt);
@@ -159,23 +205,66 @@ referee_reply(const Flight *flight, const Failure *dead)
 			subscriber->acknowledged++;
 		}
 		else if (flight->nevents == 1)
-			judge_failure(subscriber, debt, outcome, dead != NULL);
+			judge_failure(subscriber, policy, debt, outcome, dead != NULL);
 	}
+}
+
+/* A replay adds no copy of an event that has yet to be routed. */
+static void
+check_replay(const SimSubscriber *subscriber, const RangeSet *numbers)
+{
+	int *copies = store_count_copies(subscriber);
+
+	foreach_number(sequence, numbers)
+	{
+		Debt *debt = debt_of(subscriber, sequence);
+
+		if (debt->pending > 1 && copies[sequence] == debt->pending - 1)
+			debt->pending--;
+	}
+	pfree(copies);
+}
+
+/* The relay has committed the deletion of this change. */
+void
+referee_applied(const ChangeRow *row)
+{
+	SimSubscriber *subscriber = &world.subscribers[row->change.subscriber];
+	ChangeKind kind = row->change.kind;
+
+	if (kind == CHANGE_ADD)
+		check_replay(subscriber, &row->numbers);
+	if (kind != CHANGE_RETRY && kind != CHANGE_RESUME && kind != CHANGE_MATCH)
+		return;
+	for (int64 sequence = 1; sequence <= world.nevents; sequence++)
+		if (subscriber->debts[sequence / DEBTS_PER_PAGE] &&
+			rangeset_contains(&row->numbers, sequence))
+			debt_of(subscriber, sequence)->not_before = 0;
+	subscriber->retry_after_until = 0;
+	subscriber->gone &= kind != CHANGE_RESUME;
+}
+
+void
+referee_expire(int64 sequence)
+{
+	foreach_subscriber(subscriber)
+		require(!is_promised(subscriber, sequence) || debt_of(subscriber, sequence)->pending == 0,
+				"event %d expires while it is pending", (int) sequence);
 }
 
 /* Memory may depend on the options, and never on the backlog. */
 void
 referee_weigh(void)
 {
-	int allowed = 3 * Max(world.max_weight, SMALLEST_SHARE * world.nsubscribers) +
+	int allowed = 3 * Max(world.most.weight, SMALLEST_SHARE * world.nsubscribers) +
 				  world.peak_in_flight * HEAVIEST_LANE;
 
 	require(scheduler.weight <= allowed, "a weight of %d, with a max_weight of %d",
-			scheduler.weight, world.max_weight);
+			scheduler.weight, world.most.weight);
 	world.peak_weight = Max(world.peak_weight, scheduler.weight);
 }
 
-/* On an empty journal the store has just what is owed, so a crash now would repeat nothing. */
+/* On an empty journal the store has just what is pending, so a crash now would repeat nothing. */
 void
 referee_audit(void)
 {
@@ -184,10 +273,10 @@ referee_audit(void)
 		int *copies = store_count_copies(subscriber);
 
 		for (int sequence = 1; sequence <= world.nevents; sequence++)
-			require(!is_wanted(subscriber, sequence) ||
-						copies[sequence] == subscriber->debts[sequence].owed,
-					"event %d is owed %d times and stored %d times", sequence,
-					subscriber->debts[sequence].owed, copies[sequence]);
+			require(!is_promised(subscriber, sequence) ||
+						copies[sequence] == debt_of(subscriber, sequence)->pending,
+					"event %d is pending %d times and stored %d times", sequence,
+					debt_of(subscriber, sequence)->pending, copies[sequence]);
 		pfree(copies);
 	}
 }
@@ -197,26 +286,32 @@ void
 referee_crash(void)
 {
 	world.events_in_flight = 0;
+	world.large_bytes = 0;
 	foreach_subscriber(subscriber)
 	{
+		const FeedState *state = &tables_of(subscriber->id)->state;
 		int *copies = store_count_copies(subscriber);
 
 		for (int sequence = 1; sequence <= world.nevents; sequence++)
 		{
-			Debt *debt = &subscriber->debts[sequence];
+			Debt *debt = debt_of(subscriber, sequence);
 
-			require(!is_wanted(subscriber, sequence) || copies[sequence] >= debt->owed,
+			require(!is_promised(subscriber, sequence) || copies[sequence] >= debt->pending,
 					"a crash loses event %d", sequence);
-			debt->owed = copies[sequence];
+			debt->pending = copies[sequence];
 			debt->refusals = 0;
 			debt->not_before = 0;
 		}
 		pfree(copies);
-		memset(subscriber->busy, 0, world.nentities * sizeof(bool));
+		memset(subscriber->busy, 0, world.most.entities * sizeof(bool));
 		subscriber->in_flight = 0;
-		subscriber->gone = tables_of(subscriber)->state.disabled;
+		subscriber->rate_at = 0;
+		require(!state->disabled || !subscriber->exists || subscriber->gone ||
+					store_has_change(subscriber, CHANGE_RESUME),
+				"a crash loses a call to resume");
+		subscriber->gone = state->disabled;
 		subscriber->retry_after_until =
-			Min(subscriber->retry_after_until, tables_of(subscriber)->state.retry_after_until);
+			Min(subscriber->retry_after_until, state->retry_after_until);
 	}
 }
 
@@ -226,13 +321,20 @@ referee_finish(void)
 	referee_audit();
 	foreach_subscriber(subscriber)
 	{
-		const Tables *tables = tables_of(subscriber);
+		const Tables *tables = tables_of(subscriber->id);
+		const Subscriber *loaded = roster_find(subscriber->id);
 
 		for (int sequence = 1; sequence <= world.nevents; sequence++)
-			require(!is_wanted(subscriber, sequence) || subscriber->debts[sequence].owed == 0,
-					"the relay sleeps, and event %d is still owed", sequence);
+			require(!is_promised(subscriber, sequence) ||
+						debt_of(subscriber, sequence)->pending == 0,
+					"the relay sleeps, and event %d is still pending", sequence);
 		require(tables->chunks == NIL && tables->state.nlanes == 0, "the store is not empty");
-		require(subscriber->sender->nevicted == 0, "a feed counts lanes that the store lacks");
+		require((loaded != NULL) == subscriber->exists, "the relay has the wrong subscribers");
+		require(!loaded || loaded->feed->nevicted == 0, "a feed counts lanes that the store lacks");
 	}
+	for (int sequence = 1; world.expires && sequence <= world.nevents; sequence++)
+		require(!is_retained(sequence), "event %d never expires", sequence);
+	require(rangeset_is_empty(&world.store->held), "numbers stay held");
+	require(store_changes(NULL) == NIL, "a change is never applied");
 	require(scheduler.weight == 0 && scheduler.nbusy == 0, "lanes stay in memory");
 }

@@ -2,28 +2,27 @@
  * scenarios.c
  *		The promises about pace and fairness, each with the default options
  *		unless it says otherwise.  The referee watches these runs too.
+ *
+ * The relay's own work takes no time here, so delays are only those that it chooses.
  */
 #include "compat.h"
 
 #include <math.h>
 
 #include "access/transam.h"
-#include "lib/stringinfo.h"
 
+#include "relay/roster.h"
 #include "simulation.h"
 
 #define MAX_WEIGHT 200000
+#define MOST_SUBSCRIBERS 40
 #define MANY 100000
 #define TIMEOUT SECONDS(15)
 
 /* Entities from this one on are sick, if the receiver has a sickness. */
 #define FIRST_SICK 1000
 
-static const int64 default_steps[] = {MILLISECONDS(100), SECONDS(1),   SECONDS(5),
-									  SECONDS(30),		 SECONDS(120), SECONDS(300)};
-
-static Subscriber *subscriber;
-static StringInfoData report;
+static SimSubscriber *subscriber;
 
 static struct
 {
@@ -56,6 +55,16 @@ answer(const Flight *flight, Reply *reply)
 	return Min(hook.free_at - world.now, TIMEOUT);
 }
 
+static SimSubscriber *
+subscribe(const Policy *policy, int topic)
+{
+	SimSubscriber *new = operator_subscribe(&(SimOptions){*policy, UINT64CONST(1) << topic}, answer,
+											SEQUENCE_END, InvalidTransactionId);
+
+	relay_run(0);
+	return new;
+}
+
 static void
 begin(int most_events, Policy policy)
 {
@@ -64,13 +73,16 @@ begin(int most_events, Policy policy)
 	policy.timeout = TIMEOUT;
 	if (!policy.steps)
 	{
-		policy.steps = default_steps;
-		policy.nsteps = lengthof(default_steps);
+		policy.steps = default_policy().steps;
+		policy.nsteps = default_policy().nsteps;
 	}
 	memset(&hook, 0, sizeof(hook));
 	hook.latency = MILLISECONDS(1);
-	world_begin(1, most_events, FIRST_SICK + Min(most_events, MANY), MAX_WEIGHT);
-	subscriber = world_subscribe(&policy, answer);
+	world_begin(1, (Limits){.events = most_events,
+							.entities = FIRST_SICK + Min(most_events, MANY),
+							.subscribers = MOST_SUBSCRIBERS,
+							.weight = MAX_WEIGHT});
+	subscriber = subscribe(&policy, 0);
 }
 
 /* Spreads the events over so many entities, and returns the last. */
@@ -78,15 +90,8 @@ static int64
 emit_many(int count, int first_entity, int nentities)
 {
 	for (int i = 0; i < count; i++)
-		emit(first_entity + i % nentities, InvalidTransactionId, PG_UINT64_MAX);
+		emit((Event){.entity = first_entity + i % nentities});
 	return world.nevents;
-}
-
-static void
-expect(const char *what, double value, double least, double most)
-{
-	require(value >= least && value <= most, "%s: %g, not from %g to %g", what, value, least, most);
-	appendStringInfo(&report, "%s%s: %g", report.len ? "; " : "", what, value);
 }
 
 /* Runs until the event is acknowledged, and returns the milliseconds that took. */
@@ -95,10 +100,10 @@ await(int64 sequence)
 {
 	Instant start = world.now;
 
-	while (!subscriber->debts[sequence].acknowledged_at && world.now < start + SECONDS(3600))
+	while (!debt_of(subscriber, sequence)->acknowledged_at && world.now < start + SECONDS(3600))
 		relay_run(Max(MILLISECONDS(1), (world.now - start) / 50));
-	require(subscriber->debts[sequence].acknowledged_at, "a healthy event waits for an hour");
-	return (double) Max(subscriber->debts[sequence].acknowledged_at - start, 0) / 1000;
+	require(debt_of(subscriber, sequence)->acknowledged_at, "a healthy event waits for an hour");
+	return (double) Max(debt_of(subscriber, sequence)->acknowledged_at - start, 0) / 1000;
 }
 
 /* Emits a healthy event every so often, and returns the longest wait in milliseconds. */
@@ -182,7 +187,8 @@ lone_503_never_dies(void)
 static void
 lone_timeout_with_slow_schedule_never_dies(void)
 {
-	outage(1, OUTCOME_UNAVAILABLE, TIMEOUT, (Policy){.steps = &default_steps[5], .nsteps = 1});
+	outage(1, OUTCOME_UNAVAILABLE, TIMEOUT,
+		   (Policy){.steps = &default_policy().steps[5], .nsteps = 1});
 }
 
 static void
@@ -192,7 +198,7 @@ a_503_among_successes_dies(void)
 	hook.sickness = OUTCOME_UNAVAILABLE;
 	trickle(1, 0);
 
-	const Debt *debt = &subscriber->debts[emit_many(1, FIRST_SICK, 1)];
+	const Debt *debt = debt_of(subscriber, emit_many(1, FIRST_SICK, 1));
 
 	trickle(900, MILLISECONDS(50));
 	expect("dead letters", debt->dead, 1, 1);
@@ -236,7 +242,7 @@ healthy_mixed_with_many_refused(void)
 static void
 healthy_amid_many_refused(void)
 {
-	begin(20001, (Policy){.steps = default_steps, .nsteps = 1});
+	begin(20001, (Policy){.steps = default_policy().steps, .nsteps = 1});
 	hook.sickness = OUTCOME_REFUSED;
 	emit_many(10000, FIRST_SICK, 10000);
 
@@ -318,7 +324,7 @@ deep_entities_park_nothing(void)
 static void
 hanging(int nentities, int depth)
 {
-	begin(nentities * depth + 3001, (Policy){.steps = default_steps, .nsteps = 2});
+	begin(nentities * depth + 3001, (Policy){.steps = default_policy().steps, .nsteps = 2});
 	hook.sickness = OUTCOME_UNAVAILABLE;
 	hook.sick_latency = TIMEOUT;
 	emit_many(nentities * depth, FIRST_SICK, nentities);
@@ -478,10 +484,10 @@ new_rate_limit_applies_at_once(void)
 	begin(2, (Policy){.rate_limit = 0.001});
 	await(emit_many(1, 0, 1));
 
-	Policy policy = subscriber->policy;
+	SimOptions options = subscriber->options;
 
-	policy.rate_limit = 10;
-	operator_change(subscriber, &policy);
+	options.policy.rate_limit = 10;
+	operator_update(subscriber, &options, InvalidTransactionId);
 	expect("wait in ms", await(emit_many(1, 0, 1)), 90, 110);
 }
 
@@ -490,17 +496,17 @@ static void
 stalled_subscribers_give_memory_back(void)
 {
 	begin(MOST_SUBSCRIBERS * 400, (Policy){0});
-	scheduler.max_weight = world.max_weight = 20000;
+	scheduler.max_weight = world.most.weight = 20000;
 	while (world.nsubscribers < MOST_SUBSCRIBERS)
-		world_subscribe(&subscriber->policy, answer);
+		subscribe(&subscriber->options.policy, world.nsubscribers);
 	foreach_subscriber(stalled)
 	{
-		stalled->sender->pace.retry_after_until = world.now + SECONDS(3600);
+		roster_find(stalled->id)->feed->pace.retry_after_until = world.now + SECONDS(3600);
 		for (int i = 0; i < 400; i++)
-			emit(i, InvalidTransactionId, UINT64CONST(1) << stalled->index);
+			emit((Event){.entity = i, .topic = stalled->id});
 		relay_run(SECONDS(1));
 	}
-	expect("weight over max_weight", (double) scheduler.weight / world.max_weight, 0, 2);
+	expect("weight over max_weight", (double) scheduler.weight / world.most.weight, 0, 2);
 	relay_finish();
 }
 
@@ -547,20 +553,19 @@ static const struct
 char *
 scenario_names(void)
 {
-	initStringInfo(&report);
+	char *names = "";
+
 	for (size_t i = 0; i < lengthof(scenarios); i++)
-		appendStringInfo(&report, "%s ", scenarios[i].name);
-	return report.data;
+		names = psprintf("%s%s ", names, scenarios[i].name);
+	return names;
 }
 
-/* Returns what was measured. */
-char *
+void
 run_scenario(const char *name)
 {
-	initStringInfo(&report);
-	for (size_t i = 0; i < lengthof(scenarios); i++)
-		if (strcmp(name, scenarios[i].name) == 0)
-			scenarios[i].run();
-	require(report.len > 0, "no scenario \"%s\"", name);
-	return report.data;
+	size_t i = 0;
+
+	while (strcmp(name, scenarios[i].name) != 0)
+		require(++i < lengthof(scenarios), "no scenario \"%s\"", name);
+	scenarios[i].run();
 }

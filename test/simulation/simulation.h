@@ -1,23 +1,53 @@
 /*
  * simulation.h
- *		Runs the real holds and scheduler in a made-up world, in made-up time.
+ *		Runs the real relay in a made-up world, in made-up time.
  *
- *	world.c		the clock, the dice, and the log of events
- *	store.c		the tables, behind backlog.h
- *	relay.c		the main loop: read, take turns, save, crash
- *	operator.c	skip, erase, retry, replay, change of options, handover
- *	referee.c	checks the promises at every request, save and step
+ * The reader, the routing, the changes, the scheduler and the sweep are the real ones.
+ * These files stand in for what is around them:
  *
- * mayhem.c and scenarios.c each make a world and say what happens in it.  The
- * relay's own work takes no time here, so delays are only those it chooses.
+ *	world.c			the clock, the dice, and the application with its events
+ *	operator.c		the SQL functions that add to outbox.change
+ *	main_loop.c		the worker's main loop, and its crashes
+ *	tables.c		the relay's tables
+ *	fake_store.c	the statements on those tables, and their transactions
+ *	fake_backlog.c	the scheduler's queries
+ *	fake_log.c		scans of outbox.event, the fence, filters and expiry
+ *	fake_sender.c	requests and their replies
+ *	referee.c		checks the promises at every request, save and pass
+ *
+ * mayhem.c, scenarios.c and isolation.c each make a world and say what happens in it.
  */
 #ifndef OUTBOX_SIMULATION_H
 #define OUTBOX_SIMULATION_H
 
-#include "reader/holds.h"
-#include "scheduler/journal.h"
+#include "lib/stringinfo.h"
 
-#define MOST_SUBSCRIBERS 40
+#include "routing/subscription.h"
+#include "scheduler/journal.h"
+#include "store/changes.h"
+
+#define ORIGIN 1
+#define NTOPICS 64
+#define ALL_TOPICS PG_UINT64_MAX
+#define NTRAITS 8
+#define MEGABYTE (1024 * 1024)
+#define LARGEST_BODY (4 * MEGABYTE)
+#define DEBTS_PER_PAGE 32
+
+/*
+ * What the relay's work takes if world.work_takes_time, in nanoseconds.  These are
+ * estimates.  Work in memory, such as handing an event to a feed, is free.
+ */
+#define COST_OF_PASS 3000
+#define COST_OF_TRANSACTION 10000
+#define COST_OF_STATEMENT 40000
+#define COST_OF_ROW_READ 400
+#define COST_OF_ROW_WRITTEN 8000
+#define COST_OF_SUBSCRIBER_LOADED 10000
+#define COST_OF_REQUEST 20000
+#define COST_OF_CONNECTION 60000
+#define COST_OF_REPLY 10000
+#define COST_OF_BYTE 1 /* fetched, and again if sent */
 
 #define require(condition, ...) \
 	do \
@@ -26,29 +56,58 @@
 			elog(ERROR, __VA_ARGS__); \
 	} while (0)
 
+#define PICK(...) (((int64[]){__VA_ARGS__})[roll(lengthof(((int64[]){__VA_ARGS__})))])
+
+#define foreach_number(number, set) \
+	for (const Span *span_ = (set)->spans; span_ < (set)->spans + (set)->nspans; span_++) \
+		for (int64 number = span_->lo; number < span_->hi; number++)
+
 typedef struct Event
 {
 	int entity;
 	int previous;	   /* the sequence before it in its entity, or 0 */
 	TransactionId xid; /* invalid once committed */
 	bool gone;		   /* rolled back or erased */
-	uint64 audience;   /* a bit for each subscriber that wants it */
+	uint8 topic;
+	uint8 trait; /* all that a filter sees of the payload */
+	int size;
+	Instant emitted_at;
+	Instant durable_at;
 } Event;
+
+/* Stands in for a JsonPath. */
+typedef struct Filter
+{
+	int32 header;
+	uint32 traits; /* a bit for each trait that passes; 0 for no filter */
+	int64 cost;	   /* of a run, in microseconds */
+} Filter;
+
+/* A row of outbox.subscriber. */
+typedef struct SimOptions
+{
+	Policy policy;
+	uint64 topics; /* a bit for each */
+	Filter filter;
+} SimOptions;
 
 /* What the referee knows of one event and one subscriber. */
 typedef struct Debt
 {
-	int owed;				/* once, and again for each replay */
-	int skips;				/* an operator's; they overtake a request in flight */
-	bool passed;			/* acknowledged or dead in its turn, so all before it are done with */
-	bool dead;				/* by max_attempts */
-	int failures;			/* on its own, and not for want of a connection */
-	int refusals;			/* those of the present copy that must have counted */
-	int64 silent_at_answer; /* the receiver's count of answers when it last met silence */
+	int pending;	/* once, and again for each replay */
+	int skips;		/* an operator's; they overtake a request in flight */
+	bool passed;	/* acknowledged or dead in its turn, so all before it are done with */
+	bool dead;		/* by max_attempts */
+	bool unordered; /* skipped, or older than the subscription: only a replay sends it */
+	bool optional;	/* it may be sent or not, as when the topics changed after its commit */
+	int failures;	/* on its own, and not for want of a connection */
+	int refusals;	/* those of the present copy that must have counted */
+	int64 answers_when_unavailable; /* the receiver's count, when this event last got none */
 	Instant not_before;
 	Instant acknowledged_at;
 } Debt;
 
+/* A row of outbox.lane, and its rows in outbox.parked. */
 typedef struct LaneRows
 {
 	bool exists;
@@ -69,27 +128,43 @@ typedef struct Tables
 {
 	List *chunks;	 /* Chunk, by id */
 	LaneRows *lanes; /* by entity */
+	int nentities;	 /* that lanes has room for */
 	FeedState state;
+	Position position;
 } Tables;
 
+/* All that the relay writes, and so all that a crash can take back. */
 typedef struct Store
 {
 	MemoryContext context;
 	int64 read_to;
 	RangeSet held;
-	Tables tables[MOST_SUBSCRIBERS];
+	RangeSet unswept;
+	RangeSet expired;
+	RangeSet applied; /* the ids of the changes that have been deleted */
+	Tables *tables;	  /* by subscriber */
 } Store;
 
-typedef struct Subscriber Subscriber;
+/* A row of outbox.change. */
+typedef struct ChangeRow
+{
+	Change change;
+	RangeSet numbers;
+	bool rolled_back;
+} ChangeRow;
+
+typedef struct SimSubscriber SimSubscriber;
 
 /* A request on its way. */
 typedef struct Flight
 {
 	pairingheap_node node;
-	Subscriber *subscriber;
+	dlist_node subscriber_node;
+	SimSubscriber *subscriber;
 	Request *request;
 	Reply reply;
 	Instant ends_at;
+	size_t bytes;
 	int nevents;
 	struct
 	{
@@ -101,21 +176,26 @@ typedef struct Flight
 /* Fills in the reply, and returns how long it takes. */
 typedef int64 (*Receiver)(const Flight *flight, Reply *reply);
 
-struct Subscriber
+/* A subscriber as the world sees it.  The relay has its own Subscriber. */
+struct SimSubscriber
 {
-	int index;
-	Policy policy;
+	int64 id;	 /* its index in world.subscribers */
+	bool exists; /* it has been committed, and not removed */
+	SimOptions options;
 	Receiver receiver;
-	Feed *router; /* the same as sender, unless another relay has taken over */
-	Feed *sender;
+
+	/* An open transaction that is making or changing it */
+	TransactionId changer;
+	SimOptions new_options;
 
 	/* The referee's */
-	Debt *debts; /* by sequence */
-	bool *busy;	 /* by entity */
+	Debt **debts; /* in pages; see debt_of() */
+	bool *busy;	  /* by entity */
 	int in_flight;
 	int64 requests;
 	int64 acknowledged; /* events */
 	int64 answers;
+	bool connected; /* its last request was answered */
 	bool gone;
 	Instant retry_after_until;
 	Instant rate_at;
@@ -123,91 +203,132 @@ struct Subscriber
 	int64 longest_gap; /* between the starts of two requests */
 };
 
+/* The size of a world, and of its relay. */
+typedef struct Limits
+{
+	int events;
+	int entities;
+	int subscribers;
+	int weight;
+	int sockets;
+	size_t body_bytes;
+} Limits;
+
 typedef struct World
 {
 	MemoryContext context;
+	Limits most;
 	uint64 dice;
 	Instant now;
-	double faults; /* how likely the relay's small mishaps are; 0 for none */
-	Instant saves_fail_until;
-	int max_weight;
+
+	bool work_takes_time;
+	int64 nanoseconds; /* of work, that the clock does not show yet */
+	double faults;	   /* how likely the relay's small mishaps are; 0 for none */
+	Instant writes_fail_until;
+	bool saturated; /* the relay never learns that it had time to spare */
+	bool expires;	/* events are swept */
+	bool latch;		/* the relay has been woken */
 
 	Event *events; /* by sequence, from 1 */
 	int nevents;
-	int most_events;
 	int *last_of; /* by entity */
-	int nentities;
 	List *open_xids;
 	TransactionId last_xid;
-	bool log_changed;
+	List *changes; /* ChangeRow, by id, from 0 */
 
-	Subscriber subscribers[MOST_SUBSCRIBERS];
+	SimSubscriber *subscribers;
 	int nsubscribers;
 	Store *store;
-	Store *durable; /* what a crash may take the store back to */
+	Store *durable; /* what a crash may take the store back to; NULL if there will be none */
 
 	int events_in_flight;
 	int peak_in_flight;
 	int peak_weight;
-	int64 parked; /* rows ever */
-	int64 queries;
+	size_t large_bytes; /* in flight */
+	int64 parked;		/* rows ever */
 } World;
 
 extern World world;
 
 #define foreach_subscriber(s) \
-	for (Subscriber *s = world.subscribers; s < world.subscribers + world.nsubscribers; s++)
+	for (SimSubscriber *s = world.subscribers; s < world.subscribers + world.nsubscribers; s++)
 
 /* world.c */
-extern void world_begin(int64 seed, int most_events, int nentities, int max_weight);
-extern Subscriber *world_subscribe(const Policy *policy, Receiver receiver);
+extern void world_begin(int64 seed, Limits most);
+extern void spend(int64 nanoseconds);
 extern int64 roll(int64 sides);
 extern bool chance(double probability);
 extern uint64 key_of(int entity);
 extern int entity_of(uint64 key);
-extern TransactionId transaction_begin(void);
-extern void transaction_end(TransactionId xid, bool commit);
-extern bool transaction_is_open(TransactionId xid);
-extern int64 emit(int entity, TransactionId xid, uint64 audience);
-extern bool is_wanted(const Subscriber *subscriber, int64 sequence);
+extern void announce(void);
+extern TransactionId application_begin(void);
+extern void application_end(TransactionId xid, bool commit);
+extern int64 emit(Event event);
+extern bool is_retained(int64 sequence);
+extern bool options_match(const SimOptions *options, int64 sequence);
+extern bool is_wanted(const SimSubscriber *subscriber, int64 sequence);
+extern Policy default_policy(void);
 
-/* store.c */
-extern Store *store_copy(const Store *store);
-extern Tables *tables_of(const Subscriber *subscriber);
-extern void store_edit_chunk(const Subscriber *subscriber, const ChunkEdit *edit);
-extern void store_apply(const Feed *feed);
-extern void store_flush(void);
-extern bool store_has_read(int64 sequence);
-extern int *store_count_copies(const Subscriber *subscriber);
+/* operator.c.  With an invalid xid, a call commits at once. */
+extern SimSubscriber *operator_subscribe(const SimOptions *options, Receiver receiver, int64 since,
+										 TransactionId xid);
+extern void operator_update(SimSubscriber *subscriber, const SimOptions *options,
+							TransactionId xid);
+extern void operator_end_transaction(TransactionId xid, bool commit);
+extern void operator_unsubscribe(SimSubscriber *subscriber);
+extern void operator_resume(SimSubscriber *subscriber);
+extern void operator_skip(SimSubscriber *subscriber, int64 sequence);
+extern void operator_erase(int64 sequence);
+extern void operator_retry(SimSubscriber *subscriber, int64 lo, int64 hi);
+extern void operator_replay(SimSubscriber *subscriber, int64 lo, int64 hi);
 
-/* relay.c */
+/* main_loop.c */
 extern void relay_start(void);
-extern Feed *relay_make_feed(Subscriber *subscriber);
-extern bool relay_save(void);
 extern void relay_crash(bool lose_saves);
 extern void relay_run(int64 duration);
 extern void relay_finish(void);
 
-/* operator.c */
-extern void operator_skip(Subscriber *subscriber, int64 sequence);
-extern void operator_erase(int64 sequence);
-extern void operator_retry(Subscriber *subscriber, const RangeSet *numbers);
-extern void operator_replay(Subscriber *subscriber, int64 lo, int64 hi);
-extern void operator_change(Subscriber *subscriber, const Policy *policy);
-extern void operator_hand_over(Subscriber *subscriber);
+/* tables.c */
+extern Store *store_copy(const Store *store);
+extern void store_flush(void);
+extern Tables *tables_of(int64 subscriber);
+extern LaneRows *lane_rows(Tables *tables, uint64 key);
+extern void tables_edit_chunk(Tables *tables, const ChunkEdit *edit);
+extern void tables_set_position(Tables *tables, const Position *position);
+extern int tables_apply_journal(const Feed *feed);
+extern RangeSet store_unread(void);
+extern List *store_changes(const RangeSet *ids);
+extern bool store_has_change(const SimSubscriber *subscriber, ChangeKind kind);
+extern int *store_count_copies(const SimSubscriber *subscriber);
+
+/* fake_store.c */
+extern void fake_store_init(void);
+extern void store_read(int rows);
+extern void store_write(int rows);
+
+/* fake_sender.c */
+extern Instant sender_next_reply(void);
 
 /* referee.c */
+extern Debt *debt_of(const SimSubscriber *subscriber, int64 sequence);
 extern void referee_launch(Flight *flight);
-extern void referee_reply(const Flight *flight, const Failure *dead);
+extern void referee_reply(const Flight *flight, const Policy *policy, const Failure *dead);
+extern void referee_applied(const ChangeRow *row);
+extern void referee_expire(int64 sequence);
 extern void referee_weigh(void);
 extern void referee_audit(void);
 extern void referee_crash(void);
 extern void referee_finish(void);
 
+/* module.c: checks a figure, and adds it to what the SQL function returns. */
+extern void expect(const char *what, double value, double least, double most);
+
 /* Each raises an error if a check fails. */
 extern char *run_mayhem(int64 seed);
-extern char *run_scenario(const char *name);
+extern void run_scenario(const char *name);
 extern char *scenario_names(void);
+extern void run_isolation(const char *trouble, int64 seed);
+extern char *trouble_names(void);
 extern void check_rangesets(int64 seed);
 
 #endif

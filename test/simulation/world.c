@@ -1,11 +1,12 @@
 /*
  * world.c
- *		The clock, the dice, and the log with its transactions.
+ *		The clock, the dice, and the application with its events and transactions.
  */
 #include "compat.h"
 
 #include "access/transam.h"
 
+#include "base/shared.h"
 #include "simulation.h"
 
 /* Odd, so that multiplying scatters the entities and can be undone. */
@@ -14,42 +15,47 @@
 
 World world;
 
-/* All of it is allocated below the current context. */
+/* All of it is allocated below the current context.  The relay's limits default to the real ones.
+ */
 void
-world_begin(int64 seed, int most_events, int nentities, int max_weight)
+world_begin(int64 seed, Limits most)
 {
+	most.sockets = most.sockets ? most.sockets : 4096;
+	most.body_bytes = most.body_bytes ? most.body_bytes : 64 * MEGABYTE;
 	world = (World){
 		.context = CurrentMemoryContext,
+		.most = most,
 		.dice = seed,
 		.now = SECONDS(1000),
-		.max_weight = max_weight,
-		.events = palloc0((most_events + 1) * sizeof(Event)),
-		.most_events = most_events,
-		.last_of = palloc0(nentities * sizeof(int)),
-		.nentities = nentities,
+		.events = palloc0((most.events + 1) * sizeof(Event)),
+		.last_of = palloc0(most.entities * sizeof(int)),
 		.last_xid = FirstNormalTransactionId,
+		.subscribers = palloc0(most.subscribers * sizeof(SimSubscriber)),
 	};
-	world.store = store_copy(&(Store){0});
+	world.store = store_copy(&(Store){.unswept = rangeset_span(0, SEQUENCE_END)});
 	relay_start();
 }
 
-/* Only before the first event. */
-Subscriber *
-world_subscribe(const Policy *policy, Receiver receiver)
+Instant
+clock_now(void)
 {
-	Subscriber *subscriber = &world.subscribers[world.nsubscribers];
+	return world.now;
+}
 
-	*subscriber = (Subscriber){
-		.index = world.nsubscribers++,
-		.policy = *policy,
-		.receiver = receiver,
-		.debts = palloc0((world.most_events + 1) * sizeof(Debt)),
-		.busy = palloc0(world.nentities * sizeof(bool)),
-	};
-	tables_of(subscriber)->lanes =
-		MemoryContextAllocZero(world.store->context, world.nentities * sizeof(LaneRows));
-	subscriber->router = subscriber->sender = relay_make_feed(subscriber);
-	return subscriber;
+Instant
+clock_next_poll(Instant since, Instant now)
+{
+	return now + MILLISECONDS(1);
+}
+
+void
+spend(int64 nanoseconds)
+{
+	if (!world.work_takes_time)
+		return;
+	world.nanoseconds += nanoseconds;
+	world.now += world.nanoseconds / 1000;
+	world.nanoseconds %= 1000;
 }
 
 /* From 0 to sides - 1.  SplitMix64, so that a seed means the same on every version. */
@@ -81,53 +87,109 @@ entity_of(uint64 key)
 	return (int) (key * GATHER);
 }
 
+Database *
+shared_my_database(void)
+{
+	static Database database;
+
+	return &database;
+}
+
+/* A transaction with events or changes has ended. */
+void
+announce(void)
+{
+	pg_atomic_write_u32(&shared_my_database()->has_news, 1);
+	world.latch = true;
+}
+
+/* Now and then a commit is visible before it is on disk. */
+static Instant
+choose_durable_time(void)
+{
+	return world.now + (chance(world.faults * 5) ? roll(MILLISECONDS(30)) : 0);
+}
+
 TransactionId
-transaction_begin(void)
+application_begin(void)
 {
 	world.open_xids = lappend_int(world.open_xids, (int) ++world.last_xid);
 	return world.last_xid;
 }
 
 void
-transaction_end(TransactionId xid, bool commit)
+application_end(TransactionId xid, bool commit)
 {
+	Instant durable_at = choose_durable_time();
+
+	/* First, since new options apply to the events that commit with them. */
+	operator_end_transaction(xid, commit);
 	for (Event *event = &world.events[1]; event <= &world.events[world.nevents]; event++)
 	{
 		if (event->xid != xid)
 			continue;
 		event->xid = InvalidTransactionId;
 		event->gone |= !commit;
+		event->durable_at = durable_at;
 	}
 	world.open_xids = list_delete_int(world.open_xids, (int) xid);
-	world.log_changed = true;
-}
-
-bool
-transaction_is_open(TransactionId xid)
-{
-	return list_member_int(world.open_xids, (int) xid);
+	announce();
 }
 
 /* With an invalid xid, the event commits at once. */
 int64
-emit(int entity, TransactionId xid, uint64 audience)
+emit(Event event)
 {
 	int sequence = ++world.nevents;
 
-	require(sequence <= world.most_events && entity < world.nentities, "the world is too small");
-	world.events[sequence] = (Event){
-		.entity = entity, .previous = world.last_of[entity], .xid = xid, .audience = audience};
-	world.last_of[entity] = sequence;
-	foreach_subscriber(subscriber)
-		subscriber->debts[sequence].owed = 1;
-	world.log_changed = true;
+	require(sequence <= world.most.events && event.entity < world.most.entities,
+			"the world is too small");
+	event.previous = world.last_of[event.entity];
+	event.emitted_at = world.now;
+	event.durable_at = choose_durable_time();
+	world.events[sequence] = event;
+	world.last_of[event.entity] = sequence;
+	if (!event.xid)
+		announce();
 	return sequence;
 }
 
+/* Is it committed, and still in the log? */
 bool
-is_wanted(const Subscriber *subscriber, int64 sequence)
+is_retained(int64 sequence)
 {
 	const Event *event = &world.events[sequence];
 
-	return !event->gone && ((event->audience >> subscriber->index) & 1);
+	return !event->gone && !event->xid && !rangeset_contains(&world.store->expired, sequence);
+}
+
+/* The referee's own rule for who gets an event, to hold the relay's against. */
+bool
+options_match(const SimOptions *options, int64 sequence)
+{
+	const Event *event = &world.events[sequence];
+
+	return ((options->topics >> event->topic) & 1) &&
+		   (options->filter.traits == 0 || ((options->filter.traits >> event->trait) & 1));
+}
+
+bool
+is_wanted(const SimSubscriber *subscriber, int64 sequence)
+{
+	return subscriber->exists && !world.events[sequence].gone &&
+		   options_match(&subscriber->options, sequence);
+}
+
+/* As outbox_subscribe() has it. */
+Policy
+default_policy(void)
+{
+	static const int64 steps[] = {MILLISECONDS(100), SECONDS(1),   SECONDS(5),
+								  SECONDS(30),		 SECONDS(120), SECONDS(300)};
+
+	return (Policy){.batch_size = 1,
+					.max_in_flight = 256,
+					.timeout = SECONDS(15),
+					.steps = steps,
+					.nsteps = lengthof(steps)};
 }

@@ -1,4 +1,4 @@
-# The scheduler and the holds, in simulated time.  See test/simulation/simulation.h.
+# The relay, in simulated time.  See test/simulation/simulation.h.
 use Outbox::Test;
 
 use Cwd qw(abs_path);
@@ -20,7 +20,8 @@ system(@make, '-C', $node->dir, '-f', abs_path('test/simulation/Makefile')) == 0
 my $module = $node->dir . '/simulation';
 $node->sql("CREATE FUNCTION $_ LANGUAGE c STRICT AS '$module'")
   for 'rangesets(bigint) RETURNS bool', 'mayhem(bigint) RETURNS text',
-  'scenarios() RETURNS text', 'scenario(text) RETURNS text';
+  'scenarios() RETURNS text', 'scenario(text) RETURNS text',
+  'troubles() RETURNS text', 'isolation(text, bigint) RETURNS text';
 
 # The simulation raises an error when a check fails.
 sub passes ($name, $query)
@@ -34,6 +35,14 @@ passes('range sets agree with a bitmap',
 	'SELECT count(rangesets(i)) FROM generate_series(1, 500) i');
 
 passes(tr/_/ /r, "SELECT scenario('$_')") for split ' ', $node->sql('SELECT scenarios()');
+
+# A seed also chooses the kind of healthy subscriber.
+for my $trouble (split ' ', $node->sql('SELECT troubles()'))
+{
+	passes('a healthy subscriber beside ' . ($trouble =~ tr/_/ /r) . ", seed $_",
+		"SELECT isolation('$trouble', $_)")
+	  for 1 .. 2;
+}
 
 for (my $from = $first; $from <= $last; $from += $SEEDS_AT_ONCE)
 {
