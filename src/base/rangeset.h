@@ -41,8 +41,7 @@ extern void rangeset_union_below(RangeSet *set, const RangeSet *other, int64 bou
 extern void rangeset_subtract(RangeSet *set, const RangeSet *other);
 extern bool rangeset_contains(const RangeSet *set, int64 number);
 
-/* The first run of numbers that are in set and not in other.  Its lo is SEQUENCE_END if there is
- * none. */
+/* The first run of numbers in set and not in other.  If there is none, lo is SEQUENCE_END. */
 extern Span rangeset_first_outside(const RangeSet *set, const RangeSet *other);
 extern int64 rangeset_size(const RangeSet *set);
 

@@ -32,10 +32,10 @@
 /* An emit holds the horizon back for microseconds, so after this long it is stuck. */
 #define EMIT_STUCK_AFTER SECONDS(1)
 
-/* With nobody to send to, a commit need not pay for waking us. */
+/* With no subscriber to send to, scans are this far apart, so that commits seldom wake us. */
 #define DOZE MILLISECONDS(200)
 
-/* Nor need each of thousands a second: gathering a few costs them less than a millisecond. */
+/* With more than BRISK_EVENTS in a BRISK_PERIOD, scans are spaced by GATHER for the same reason. */
 #define BRISK_EVENTS 30
 #define BRISK_PERIOD MILLISECONDS(10)
 #define GATHER MILLISECONDS(1)

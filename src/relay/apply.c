@@ -46,8 +46,7 @@ commit(const Change *change, bool is_done)
 	transaction_end();
 }
 
-/* The numbers that will reach the subscriber by way of routing, in order behind open transactions.
- */
+/* Those of the numbers that must go by way of routing, to stay behind open transactions. */
 static RangeSet
 still_to_route(const Position *position, const RangeSet *numbers)
 {
@@ -63,8 +62,7 @@ still_to_route(const Position *position, const RangeSet *numbers)
 	return rangeset_intersection(numbers, &later);
 }
 
-/* The position as it is once the subscriber has these numbers to go through, or has them no longer.
- */
+/* A copy of the position, with the numbers added or taken away by the given function. */
 static Position
 change_position(const Position *old, const RangeSet *numbers,
 				void (*change)(RangeSet *, const RangeSet *))

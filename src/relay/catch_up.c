@@ -44,8 +44,7 @@
 #define URGENT_REST 7
 #define BACKGROUND_REST 15
 
-/* In microseconds: what a step, and each event for a healthy receiver, may take with no rest after.
- */
+/* Microseconds that need no rest: for each step, and for each event for a healthy receiver. */
 #define FREE_STEP_TIME 100
 #define FREE_EVENT_TIME 3
 
@@ -55,6 +54,10 @@ typedef struct Group
 	Router *router; /* NULL if they take no events */
 	dlist_head members;
 	Instant rested_at;
+
+	/* The last_batch of those that get the next step to themselves, or 0 */
+	uint64 chosen;
+	bool skips_rest; /* that step comes at once */
 } Group;
 
 typedef struct CatchUpStep
@@ -62,7 +65,10 @@ typedef struct CatchUpStep
 	Group *group;
 	RangeSet numbers;
 	int64 stopped_at; /* all of the numbers below it have been routed */
-	uint64 batch;
+	uint64 batch;	  /* the last_batch of those who take part */
+	uint64 matched;	  /* and of those among them that an event has matched */
+	bool ran_out_of_time;
+	int64 costly_time; /* in costly filters, which filter_budget.c makes rest for it */
 	int routed;
 } CatchUpStep;
 
@@ -133,11 +139,18 @@ set_moved(Subscriber *subscriber, bool moved)
 static Trail
 choose_trail(const Subscriber *subscriber)
 {
+	const Pace *pace = &subscriber->feed->pace;
+	const FilterUse *use = &subscriber->filter_use;
+
 	if (subscriber->feed->suspended)
 		return TRAIL_SUSPENDED;
 	if (!feed_wants_events(subscriber->feed))
 		return TRAIL_WAITING;
-	return pace_may_be_down(&subscriber->feed->pace) ? TRAIL_BACKGROUND : TRAIL_URGENT;
+	if (pace_may_be_down(pace) || pace->slow)
+		return TRAIL_BACKGROUND;
+
+	/* A filter that has not run yet has no trust either. */
+	return use->trust == 0 && use->rested_at != 0 ? TRAIL_BACKGROUND : TRAIL_URGENT;
 }
 
 void
@@ -189,7 +202,9 @@ catch_up_fall_behind(Subscriber *subscriber)
 	return true;
 }
 
-/* All that it has left is unread.  In a restored copy, it may have had some of the unread already.
+/*
+ * For a subscriber that has caught up with the reader.  In a restored copy it may already have
+ * been given some of the unread numbers, and those are taken out of its scope.
  */
 static void
 follow_again(Subscriber *subscriber)
@@ -204,17 +219,30 @@ follow_again(Subscriber *subscriber)
 	position->trails = false;
 	move_to(subscriber, TRAIL_NONE);
 
-	/* Most filters fall behind and catch up between two saves, and then there is nothing to store.
-	 */
+	/* Most fall behind and catch up between two saves, which leaves nothing to store. */
 	set_moved(subscriber, subscriber->stored_as_trailing);
 }
 
 void
 catch_up_if_wanted(Subscriber *subscriber)
 {
-	if ((subscriber->trail == TRAIL_WAITING || subscriber->trail == TRAIL_BACKGROUND) &&
-		feed_wants_events(subscriber->feed) && choose_trail(subscriber) != subscriber->trail)
+	Trail trail = subscriber->trail;
+
+	if (trail == TRAIL_NONE || trail == TRAIL_SUSPENDED || !feed_wants_events(subscriber->feed))
+		return;
+	if (trail != TRAIL_URGENT && choose_trail(subscriber) != trail)
 		move_to(subscriber, choose_trail(subscriber));
+
+	/* It is working off a backlog, and would run dry during the rest after a step for others. */
+	if (subscriber->trail == TRAIL_URGENT && turns_is_pressing(subscriber->feed))
+	{
+		Group *group = &catch_up.groups[TRAIL_URGENT];
+
+		if (!group->skips_rest)
+			group->chosen = catch_up_new_batch();
+		subscriber->last_batch = group->chosen;
+		group->skips_rest = true;
+	}
 }
 
 /* The first run of its numbers that the reader has finished with. */
@@ -226,7 +254,8 @@ first_available(const Subscriber *subscriber)
 
 /* A filter that fails or is resting lets the event by, since delivery will ask it again. */
 static bool
-may_pass_filter(Subscriber *subscriber, EventScan *scan, Jsonb **payload, Instant now)
+may_pass_filter(CatchUpStep *step, Subscriber *subscriber, EventScan *scan, Jsonb **payload,
+				Instant now)
 {
 	JsonPath *filter = subscriber->subscription.options.filter;
 	const char *failure;
@@ -235,7 +264,19 @@ may_pass_filter(Subscriber *subscriber, EventScan *scan, Jsonb **payload, Instan
 		return true;
 	if (!*payload)
 		*payload = scan_payload(scan);
-	return filter_budget_run(&subscriber->filter_use, filter, *payload, &failure);
+
+	Instant start = subscriber->filter_use.trust == 0 ? clock_now() : NEVER;
+	bool passes = filter_budget_run(&subscriber->filter_use, filter, *payload, &failure);
+
+	if (start != NEVER && subscriber->filter_use.trust == 0)
+		step->costly_time += clock_now() - start;
+	return passes;
+}
+
+static bool
+takes_part(const Subscriber *subscriber, const CatchUpStep *step)
+{
+	return subscriber->last_batch == step->batch || subscriber->last_batch == step->matched;
 }
 
 /* Fetching the payload can raise an error, so no feed gets the event until all have been asked. */
@@ -252,9 +293,11 @@ route_row(CatchUpStep *step, EventScan *scan, const EventRow *row, const List *m
 	{
 		Subscriber *subscriber = lfirst(cell);
 
-		if (subscriber->last_batch == step->batch &&
-			rangeset_contains(&subscriber->subscription.position.unrouted, row->ref.sequence) &&
-			may_pass_filter(subscriber, scan, &payload, now))
+		if (!takes_part(subscriber, step) ||
+			!rangeset_contains(&subscriber->subscription.position.unrouted, row->ref.sequence))
+			continue;
+		subscriber->last_batch = step->matched;
+		if (may_pass_filter(step, subscriber, scan, &payload, now))
 			takers = lappend(takers, subscriber);
 	}
 	foreach(cell, takers)
@@ -289,10 +332,16 @@ route_rows(void *argument)
 		}
 		step->stopped_at = row->ref.sequence + 1;
 	}
+	step->ran_out_of_time = now >= start + STEP_TIME;
 	step->stopped_at = Min(scan->position, step->numbers.spans[0].hi);
 }
 
-/* Marks those who can start within the numbers of the member that has waited longest. */
+/*
+ * Marks those who can start within the numbers of the member that has waited longest.
+ *
+ * A topic with thousands of filters is slow to go through.  Those who do not want it get the next
+ * step to themselves, which puts them ahead of that crowd from then on.
+ */
 static bool
 plan_step(CatchUpStep *step)
 {
@@ -302,6 +351,10 @@ plan_step(CatchUpStep *step)
 	dlist_foreach_modify(iterator, &step->group->members)
 	{
 		Subscriber *subscriber = dlist_container(Subscriber, trail_node, iterator.cur);
+
+		if (step->group->chosen && subscriber->last_batch != step->group->chosen)
+			continue;
+
 		Span first = first_available(subscriber);
 
 		if (first.lo == SEQUENCE_END)
@@ -332,8 +385,7 @@ finish_step(const CatchUpStep *step)
 	{
 		Subscriber *subscriber = dlist_container(Subscriber, trail_node, iterator.cur);
 
-		if (subscriber->last_batch == step->batch &&
-			first_available(subscriber).lo <= step->stopped_at)
+		if (takes_part(subscriber, step) && first_available(subscriber).lo <= step->stopped_at)
 			moved = lappend(moved, subscriber);
 	}
 	foreach(cell, moved)
@@ -351,20 +403,37 @@ finish_step(const CatchUpStep *step)
 static bool
 take_step(Trail trail, int rest_per_work)
 {
-	CatchUpStep step = {.group = &catch_up.groups[trail], .batch = catch_up_new_batch()};
+	CatchUpStep step = {.group = &catch_up.groups[trail]};
 	Instant start = clock_now();
+	bool is_for_chosen = step.group->chosen != 0;
 
-	if (!plan_step(&step))
+	step.batch = catch_up_new_batch();
+	step.matched = catch_up_new_batch();
+
+	bool has_work = plan_step(&step);
+
+	step.group->chosen = 0;
+	step.group->skips_rest = false;
+	if (!has_work)
 		return true;
 
 	bool succeeded = transaction_try(route_rows, &step, "route events");
 
 	finish_step(&step);
+	if (step.ran_out_of_time && !is_for_chosen)
+		step.group->chosen = step.batch;
 
-	int64 free_time = FREE_STEP_TIME + (trail == TRAIL_URGENT ? FREE_EVENT_TIME * step.routed : 0);
+	/* Not after a step that only scanned, or those who trail could never gain on a busy log. */
+	if (step.ran_out_of_time)
+		rest_per_work = (int) turns_lengthen_rest(rest_per_work, start);
 
-	step.group->rested_at =
+	int64 free_time = FREE_STEP_TIME + step.costly_time +
+					  (trail == TRAIL_URGENT ? FREE_EVENT_TIME * step.routed : 0);
+
+	Instant rested_at =
 		succeeded ? load_rest_after(start + free_time, rest_per_work) : start + RETRY_AFTER_ERROR;
+
+	step.group->rested_at = Max(step.group->rested_at, rested_at);
 	return succeeded;
 }
 
@@ -404,8 +473,10 @@ catch_up_now(const List *subscribers)
 				return;
 }
 
-/* A catch-up leaves each member with a copy of the held numbers, so it can wait while they are very
- * many. */
+/*
+ * A catch-up leaves each member with a copy of the held numbers.  So one that is not urgent waits
+ * while those are very many.
+ */
 static Instant
 next_step_at(Trail trail)
 {
@@ -415,7 +486,7 @@ next_step_at(Trail trail)
 	if (!first_member(trail) || (trail == TRAIL_BACKGROUND && has_several &&
 								 reader_unread_spans() > 16 * MOST_SPANS_TO_COPY))
 		return NEVER;
-	return group->rested_at;
+	return group->skips_rest ? 0 : group->rested_at;
 }
 
 static Instant
@@ -433,15 +504,17 @@ catch_up_tend(Instant now)
 		end_all_waits();
 	else if (now >= next_wait_ends_at())
 	{
-		move_to(oldest, TRAIL_BACKGROUND);
+		/* When time is short, it is cheaper to let them all go together at LONGEST_LAG. */
+		if (!turns_are_pressed(now))
+			move_to(oldest, TRAIL_BACKGROUND);
 		catch_up.waiting_served_at =
 			Max(catch_up.waiting_served_at, now - WAITING_BURST) + WAITING_GAP;
 	}
 
 	if (now >= next_step_at(TRAIL_URGENT))
-		take_step(TRAIL_URGENT, turns_lengthen_rest(URGENT_REST, now));
+		take_step(TRAIL_URGENT, URGENT_REST);
 	if (now >= next_step_at(TRAIL_BACKGROUND))
-		take_step(TRAIL_BACKGROUND, turns_lengthen_rest(BACKGROUND_REST, now));
+		take_step(TRAIL_BACKGROUND, BACKGROUND_REST);
 }
 
 Instant

@@ -9,8 +9,7 @@
 
 extern void catch_up_init(MemoryContext context);
 
-/* Call the first when a subscriber is new or has changed, and the second before it changes or goes.
- */
+/* A subscriber enters when it is new or has changed, and leaves before it changes or goes. */
 extern void catch_up_enter(Subscriber *subscriber);
 extern void catch_up_leave(Subscriber *subscriber);
 
@@ -29,7 +28,9 @@ extern void catch_up_now(const List *subscribers);
 extern void catch_up_tend(Instant now);
 extern Instant catch_up_next_wake(void);
 
-/* Those of the numbers that some subscriber has yet to go through.  All that wait then do so soon.
+/*
+ * Returns those of the numbers that some subscriber has yet to go through.  If there are any, all
+ * the subscribers that wait begin to catch up.
  */
 extern RangeSet catch_up_claim(const RangeSet *numbers);
 

@@ -41,8 +41,7 @@ static struct
 	uint32 counter;
 	Instant retry_at;
 	List *changers;
-	RangeSet
-		known_ids; /* of the changes that are queued, open or not ours, and need no second look */
+	RangeSet known_ids;	  /* of changes that need no second look: queued, open, or not ours */
 	dlist_head queued[2]; /* for single subscribers, and for all */
 	int length;
 	bool roster_is_stale;
@@ -188,8 +187,7 @@ changes_queue_notice(Instant now)
 	if (now < queue.retry_at)
 		return false;
 
-	/* Loading takes a new snapshot, which may show subscribers whose changes we have yet to find.
-	 */
+	/* A load can find new subscribers, so look again for their changes after it. */
 	for (bool loads = true; loads;)
 	{
 		if (queue.retry_at == 0 && queue.has_looked && queue.changers == NIL &&

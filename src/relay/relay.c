@@ -22,13 +22,13 @@
 #include "store/transaction.h"
 
 static Instant failing_since;
-static bool is_blind; /* it does not know of all changes, or cannot store what it does */
+static bool is_stalled; /* it could not look for changes, or cannot store its progress */
 
 void
 relay_init(MemoryContext context, const Cursor *cursor, int max_weight, size_t body_bytes)
 {
 	failing_since = NEVER;
-	is_blind = false;
+	is_stalled = false;
 	scheduler_init(AllocSetContextCreate(context, "outbox lanes", ALLOCSET_DEFAULT_SIZES),
 				   max_weight);
 	budget_init(sender_init(context), body_bytes);
@@ -43,8 +43,7 @@ relay_init(MemoryContext context, const Cursor *cursor, int max_weight, size_t b
 	load_init();
 }
 
-/* Changes are looked for after the scan, so that none that committed before its events is missed.
- */
+/* The scan comes first, so every change that committed before its events is found. */
 bool
 relay_take_in(Instant now)
 {
@@ -52,15 +51,15 @@ relay_take_in(Instant now)
 
 	if (!checkpoint_is_failing())
 		reader_scan(now);
-	is_blind = checkpoint_is_failing() || !changes_queue_notice(now);
-	if (!is_blind)
+	is_stalled = checkpoint_is_failing() || !changes_queue_notice(now);
+	if (!is_stalled)
 	{
 		routing_route_batch(roster_is_sending(), now);
 		is_well = apply_tend(now);
 		catch_up_tend(now);
 	}
 	failing_since = is_well ? NEVER : Min(failing_since, now);
-	return !is_blind;
+	return !is_stalled;
 }
 
 Instant
@@ -72,7 +71,7 @@ relay_failing_since(void)
 Instant
 relay_next_work(Instant now, bool may_send)
 {
-	if (is_blind)
+	if (is_stalled)
 		return now + RETRY_AFTER_ERROR;
 
 	Instant at = Min(reader_next_wake(now), Min(apply_next_wake(), catch_up_next_wake()));

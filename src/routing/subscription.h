@@ -37,8 +37,7 @@ typedef struct Position
 {
 	RangeSet scope;
 	bool trails;
-	RangeSet
-		unrouted; /* empty unless it trails; then it has all the unread part of the scope too */
+	RangeSet unrouted; /* empty unless it trails; then it includes the unread part of the scope */
 } Position;
 
 /* It is the owner of a Feed. */

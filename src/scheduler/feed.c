@@ -145,7 +145,7 @@ drop_from_lane(Feed *feed, Lane *lane, void *argument)
 	lane_requeue(feed, lane, chosen->now);
 }
 
-/* These events are owed no more. */
+/* These events are no longer pending. */
 void
 feed_drop(Feed *feed, const RangeSet *numbers, Instant now)
 {

@@ -63,7 +63,7 @@ feed_expect_chunks(Feed *feed)
 	feed_wake(feed, 0);
 }
 
-/* Gives the id for a chunk that the caller will store, after all that is owed so far. */
+/* Gives the id for a chunk that the caller will store, after all that is pending so far. */
 int64
 feed_reserve_chunk(Feed *feed)
 {
@@ -87,7 +87,7 @@ add_to_open_chunk(Feed *feed, int64 sequence)
 	rangeset_add(&journal_chunk(feed, feed->last_chunk)->added, sequence);
 }
 
-/* The subscriber is owed this event.  Each entity's must be routed in order. */
+/* Makes the event pending for the subscriber.  Each entity's must be routed in order. */
 void
 feed_route(Feed *feed, const Entry *entry, Instant now)
 {
@@ -156,7 +156,8 @@ read_slice(Feed *feed, int64 chunk, const RangeSet *numbers, Intake take, Instan
  * Reading on is free while there is room.  Past that it means parking, which is
  * worth it only if a healthy entity might be waiting behind what we hold: when
  * few lanes have work, or when those that we try are all refused.  If they
- * meet only silence it is most likely an outage, so read just a slice a probe.
+ * find the receiver unavailable it is most likely an outage, so read just one
+ * slice for each probe.
  */
 static bool
 should_read(const Feed *feed)

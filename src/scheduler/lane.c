@@ -148,7 +148,7 @@ unlink_item(Feed *feed, Lane *lane, LaneItem *previous)
 	add_weight(feed, -1);
 }
 
-/* Forgets all but the first items, though they are still owed. */
+/* Forgets all but the first items, though they are still pending. */
 void
 lane_truncate(Feed *feed, Lane *lane, int keep)
 {
@@ -168,7 +168,7 @@ lane_truncate(Feed *feed, Lane *lane, int keep)
 		unlink_item(feed, lane, last);
 }
 
-/* The item after previous is owed no more. */
+/* The item after previous is no longer pending. */
 static void
 finish_item(Feed *feed, Lane *lane, LaneItem *previous)
 {

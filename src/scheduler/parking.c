@@ -109,7 +109,7 @@ shed_lane(Feed *feed, Lane *lane, void *argument)
 
 /*
  * Frees a good part of the feed's share: waiting lanes, deep ones, then those in
- * queue.  Retries keep their order.  Of untried lanes the newest stay, since it is
+ * a queue.  Retries keep their order.  Of untried lanes the newest stay, since it is
  * to find a healthy one among them that the feed reads on.
  */
 void
@@ -143,7 +143,7 @@ shed_excess(Feed *feed, Instant now)
 }
 
 /*
- * Shares shrink as more feeds get busy, and a feed that is paused or held has no
+ * Shares shrink as more feeds get busy, and a feed that is paused or waiting has no
  * turns in which to notice.  So each turn also looks at one other feed.
  */
 void

@@ -179,7 +179,7 @@ revival_bring_due(Feed *feed, Instant now)
 }
 
 /*
- * Puts the waiting lanes that are due back in queue.  But while lanes in the store
+ * Puts the waiting lanes that are due back in their queue.  But while lanes in the store
  * wait for room there, retries queue behind them, or a few that fail quickly
  * would keep the queue full for ever.
  */

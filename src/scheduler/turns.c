@@ -20,11 +20,11 @@
  */
 #define PRESSING_LANES 32
 #define PRESSING_GAP 200
-#define PRESSED_FOR MILLISECONDS(20)
+#define PRESSED_FOR MILLISECONDS(50)
 
 /* Then failing feeds have turns in only one pass in this time, and rests are so much longer. */
-#define FAILING_GAP MILLISECONDS(25)
-#define LONGER_REST 4
+#define FAILING_GAP MILLISECONDS(40)
+#define LONGER_REST 8
 
 /* The first and the third queue are in scheduler.due. */
 static struct
@@ -113,11 +113,14 @@ choose_queue(const Feed *feed, Instant now)
 	return &scheduler.due[false];
 }
 
-static bool
-is_pressing(const Feed *feed)
+bool
+turns_is_pressing(const Feed *feed)
 {
 	int width = Min(feed->pace.window, feed->policy.max_in_flight);
 
+	/* It may be waiting for its own filter to rest, and must not make that rest longer. */
+	if (!pairingheap_is_empty(&feed->waiting))
+		return false;
 	return feed->queue_lengths[QUEUE_FRESH] >= PRESSING_LANES &&
 		   width * PRESSING_GAP >= feed->pace.latency &&
 		   (feed->policy.rate_limit == 0 ||
@@ -137,7 +140,7 @@ scheduler_fire_timers(Instant now)
 		turns_cancel(feed);
 		feed->is_due = true;
 		dlist_push_tail(queue, &feed->due_node);
-		if (queue == &scheduler.due[true] && is_pressing(feed))
+		if (queue == &scheduler.due[true] && turns_is_pressing(feed))
 			turns.pressed_until = now + PRESSED_FOR;
 	}
 
@@ -182,8 +185,14 @@ scheduler_due_feed(bool quick)
 	return feed;
 }
 
+bool
+turns_are_pressed(Instant now)
+{
+	return now < turns.pressed_until;
+}
+
 int64
 turns_lengthen_rest(int64 usual, Instant now)
 {
-	return now < turns.pressed_until ? LONGER_REST * usual : usual;
+	return turns_are_pressed(now) ? LONGER_REST * usual : usual;
 }
