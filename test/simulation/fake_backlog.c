@@ -68,34 +68,48 @@ backlog_find_lanes(void *owner, const uint64 *keys, int nkeys)
 	return found;
 }
 
-static bool
-is_after(const StoredLane *lane, Instant due_at, uint64 key)
+typedef struct LaneOrder
 {
-	return lane->due_at != due_at ? lane->due_at > due_at : (int64) lane->key > (int64) key;
+	Instant due_at;
+	int64 key;
+} LaneOrder;
+
+static bool
+is_after(LaneOrder a, LaneOrder b)
+{
+	return a.due_at != b.due_at ? a.due_at > b.due_at : a.key > b.key;
 }
 
 List *
 backlog_lanes_by_due(void *owner, Instant due_at, uint64 key, int max)
 {
 	Tables *tables = begin_query(owner);
-	const StoredLane **first = palloc((max + 1) * sizeof(StoredLane *));
+	LaneOrder *first = palloc((max + 1) * sizeof(LaneOrder));
+	Instant earliest = Max(due_at + 1, 1);
+	uint64 width = NEVER - earliest; /* of the times that can still be among the first */
 	int count = 0;
 	List *found = NIL;
 
-	for (const LaneRows *rows = tables->lanes; rows < tables->lanes + tables->nentities; rows++)
+	for (int entity = 0; entity < tables->nentities; entity++)
 	{
+		if ((uint64) (tables->due_at[entity] - earliest) > width)
+			continue;
+
+		LaneOrder lane = {tables->due_at[entity] - 1, (int64) key_of(entity)};
 		int at = count;
 
-		if (!rows->exists || !is_after(&rows->lane, due_at, key))
+		if (!is_after(lane, (LaneOrder){due_at, (int64) key}))
 			continue;
-		for (; at > 0 && is_after(first[at - 1], rows->lane.due_at, rows->lane.key); at--)
+		for (; at > 0 && is_after(first[at - 1], lane); at--)
 			first[at] = first[at - 1];
-		first[at] = &rows->lane;
+		first[at] = lane;
 		count = Min(count + 1, max);
+		if (count == max)
+			width = first[max - 1].due_at + 1 - earliest;
 	}
 	for (int i = 0; i < count; i++)
-		found = lappend(found, copy_lane(first[i]));
-	spend(list_length(found) * COST_OF_ROW_READ);
+		found = lappend(found, copy_lane(&lane_rows(tables, first[i].key)->lane));
+	spend(count * COST_OF_ROW_READ);
 	return found;
 }
 

@@ -353,6 +353,7 @@ drop_parked(int64 *id, const RangeSet *numbers, Instant now, int *left, List **t
 			{
 				rows->lane.failure.attempts = rows->lane.failure.strikes = 0;
 				rows->lane.due_at = now;
+				tables_note_due(tables, rows);
 			}
 			rows->places[place] = 0;
 			rows->nparked--;
@@ -396,6 +397,7 @@ repairs_retry(int64 subscriber, const RangeSet *numbers, Instant now)
 			!rangeset_contains(numbers, rows->lane.failure.sequence))
 			continue;
 		rows->lane.due_at = now;
+		tables_note_due(tables, rows);
 		spend(COST_OF_ROW_WRITTEN);
 		left--;
 	}

@@ -21,7 +21,7 @@
 
 #define TICK MILLISECONDS(10)
 #define TICKS_OF_TRICKLE 2000 /* longer than the timeout */
-#define BACKLOG 40000
+#define BACKLOG 100000
 #define HEALTHY_ENTITIES 1000
 #define BAD_ENTITIES 50
 
@@ -241,7 +241,7 @@ measure_rate(const SimSubscriber *healthy, Figures *figures)
 
 	for (int i = 0; i < BACKLOG; i++)
 		emit_healthy();
-	while (healthy->acknowledged < before + BACKLOG && world.now < start + SECONDS(10))
+	while (healthy->acknowledged < before + BACKLOG && world.now < start + SECONDS(20))
 		tick();
 	figures->rate =
 		(double) (healthy->acknowledged - before) * USECS_PER_SEC / (double) (world.now - start);

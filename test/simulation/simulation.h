@@ -128,7 +128,8 @@ typedef struct Tables
 {
 	List *chunks;	 /* Chunk, by id */
 	LaneRows *lanes; /* by entity */
-	int nentities;	 /* that lanes has room for */
+	Instant *due_at; /* likewise, and quick to search; see tables_note_due() */
+	int nentities;	 /* that those two have room for */
 	FeedState state;
 	Position position;
 } Tables;
@@ -293,6 +294,7 @@ extern Store *store_copy(const Store *store);
 extern void store_flush(void);
 extern Tables *tables_of(int64 subscriber);
 extern LaneRows *lane_rows(Tables *tables, uint64 key);
+extern void tables_note_due(Tables *tables, const LaneRows *rows);
 extern void tables_edit_chunk(Tables *tables, const ChunkEdit *edit);
 extern void tables_set_position(Tables *tables, const Position *position);
 extern int tables_apply_journal(const Feed *feed);

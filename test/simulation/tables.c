@@ -51,6 +51,7 @@ copy_tables(Tables *copy, const Tables *tables)
 	}
 	copy->nentities = tables->state.nlanes > 0 ? tables->nentities : 0;
 	copy->lanes = palloc0(copy->nentities * sizeof(LaneRows));
+	copy->due_at = palloc0(copy->nentities * sizeof(Instant));
 	for (int entity = 0; entity < copy->nentities; entity++)
 	{
 		const LaneRows *rows = &tables->lanes[entity];
@@ -59,6 +60,7 @@ copy_tables(Tables *copy, const Tables *tables)
 		if (!rows->exists)
 			continue;
 		copy->lanes[entity] = *rows;
+		copy->due_at[entity] = tables->due_at[entity];
 		copy->lanes[entity].places = size ? memcpy(palloc(size), rows->places, size) : NULL;
 	}
 }
@@ -134,6 +136,15 @@ store_has_change(const SimSubscriber *subscriber, ChangeKind kind)
 	return false;
 }
 
+static void *
+enlarge(void *array, size_t size, int old_length, int length)
+{
+	char *larger = repalloc(array, length * size);
+
+	memset(larger + old_length * size, 0, (length - old_length) * size);
+	return larger;
+}
+
 /* The result is good until the next call. */
 LaneRows *
 lane_rows(Tables *tables, uint64 key)
@@ -143,15 +154,19 @@ lane_rows(Tables *tables, uint64 key)
 	if (entity >= tables->nentities)
 	{
 		int nentities = Min(2 * entity + 1, world.most.entities);
-		LaneRows *lanes =
-			MemoryContextAllocZero(world.store->context, nentities * sizeof(LaneRows));
 
-		memcpy(lanes, tables->lanes, tables->nentities * sizeof(LaneRows));
-		pfree(tables->lanes);
-		tables->lanes = lanes;
+		tables->lanes = enlarge(tables->lanes, sizeof(LaneRows), tables->nentities, nentities);
+		tables->due_at = enlarge(tables->due_at, sizeof(Instant), tables->nentities, nentities);
 		tables->nentities = nentities;
 	}
 	return &tables->lanes[entity];
+}
+
+/* Call it when a lane changes.  0 means that there is none, so 1 is added to each time. */
+void
+tables_note_due(Tables *tables, const LaneRows *rows)
+{
+	tables->due_at[rows - tables->lanes] = rows->exists ? rows->lane.due_at + 1 : 0;
 }
 
 void
@@ -230,6 +245,7 @@ write_lane(Tables *tables, const Lane *lane)
 	tables->state.nlanes += exists - rows->exists;
 	rows->exists = exists;
 	rows->lane = stored;
+	tables_note_due(tables, rows);
 
 	/* These are the lane's own copies, which do not outlive it. */
 	rows->lane.failure.error = stored.failure.error ? "stored error" : NULL;

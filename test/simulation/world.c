@@ -15,8 +15,7 @@
 
 World world;
 
-/* All of it is allocated below the current context.  The relay's limits default to the real ones.
- */
+/* All of it is allocated below the current context.  Sockets and bytes have defaults. */
 void
 world_begin(int64 seed, Limits most)
 {

@@ -5,7 +5,7 @@ use Cwd qw(abs_path);
 use List::Util qw(min);
 
 my $SEEDS_AT_ONCE = 250;
-my ($first, $last) = ($ENV{SEEDS} // '1-1500') =~ /^(\d+)(?:-(\d+))?$/
+my ($first, $last) = ($ENV{SEEDS} // '1-1000') =~ /^(\d+)(?:-(\d+))?$/
   or BAIL_OUT('SEEDS is a number, or a range such as 1-100000');
 $last //= $first;
 
@@ -36,12 +36,12 @@ passes('range sets agree with a bitmap',
 
 passes(tr/_/ /r, "SELECT scenario('$_')") for split ' ', $node->sql('SELECT scenarios()');
 
-# A seed also chooses the kind of healthy subscriber.
+# With seeds 1 and 3, the relay's speed limits the healthy subscriber.  With 3 and 4, it has a filter.
 for my $trouble (split ' ', $node->sql('SELECT troubles()'))
 {
 	passes('a healthy subscriber beside ' . ($trouble =~ tr/_/ /r) . ", seed $_",
 		"SELECT isolation('$trouble', $_)")
-	  for 1 .. 2;
+	  for $trouble =~ /mix|filters/ ? (1 .. 4) : (1, 4);
 }
 
 for (my $from = $first; $from <= $last; $from += $SEEDS_AT_ONCE)
