@@ -78,6 +78,7 @@ static struct
 	dlist_head moved; /* the subscribers whose positions must be stored */
 	uint64 batch;
 	Instant waiting_served_at;
+	Instant hurry_rested_at; /* the end of the rest for the last step that skipped one */
 	MemoryContext scratch;
 } catch_up;
 
@@ -183,6 +184,18 @@ catch_up_new_batch(void)
 	return ++catch_up.batch;
 }
 
+/* Gives a member of the urgent group the next step at once, without those who were there before. */
+static void
+hurry(Subscriber *subscriber)
+{
+	Group *group = &catch_up.groups[TRAIL_URGENT];
+
+	if (!group->skips_rest)
+		group->chosen = catch_up_new_batch();
+	subscriber->last_batch = group->chosen;
+	group->skips_rest = true;
+}
+
 bool
 catch_up_fall_behind(Subscriber *subscriber)
 {
@@ -199,6 +212,13 @@ catch_up_fall_behind(Subscriber *subscriber)
 	position->trails = true;
 	move_to(subscriber, choose_trail(subscriber));
 	set_moved(subscriber, true);
+
+	/* It need not wait out a rest that others have earned, unless the last to skip one was slow. */
+	Instant now = clock_now();
+
+	if (subscriber->trail == TRAIL_URGENT && now < catch_up.groups[TRAIL_URGENT].rested_at &&
+		now >= catch_up.hurry_rested_at && !turns_are_pressed(now))
+		hurry(subscriber);
 	return true;
 }
 
@@ -235,14 +255,7 @@ catch_up_if_wanted(Subscriber *subscriber)
 
 	/* It is working off a backlog, and would run dry during the rest after a step for others. */
 	if (subscriber->trail == TRAIL_URGENT && turns_is_pressing(subscriber->feed))
-	{
-		Group *group = &catch_up.groups[TRAIL_URGENT];
-
-		if (!group->skips_rest)
-			group->chosen = catch_up_new_batch();
-		subscriber->last_batch = group->chosen;
-		group->skips_rest = true;
-	}
+		hurry(subscriber);
 }
 
 /* The first run of its numbers that the reader has finished with. */
@@ -405,6 +418,7 @@ take_step(Trail trail, int rest_per_work)
 {
 	CatchUpStep step = {.group = &catch_up.groups[trail]};
 	Instant start = clock_now();
+	bool skips_rest = step.group->skips_rest;
 	bool is_for_chosen = step.group->chosen != 0;
 
 	step.batch = catch_up_new_batch();
@@ -434,6 +448,8 @@ take_step(Trail trail, int rest_per_work)
 		succeeded ? load_rest_after(start + free_time, rest_per_work) : start + RETRY_AFTER_ERROR;
 
 	step.group->rested_at = Max(step.group->rested_at, rested_at);
+	if (skips_rest)
+		catch_up.hurry_rested_at = rested_at;
 	return succeeded;
 }
 
