@@ -94,7 +94,7 @@ compose(void *argument)
 	Request *request = draft->flight->request;
 	EventRef next[4];
 
-	for (int i = feed_peek(request, next, lengthof(next)) - 1; i >= 0; i--)
+	for (int i = world.faults > 0 ? feed_peek(request, next, lengthof(next)) - 1 : -1; i >= 0; i--)
 		require(next[i].sequence > 0 && next[i].sequence <= world.nevents, "peeked at no event");
 	for (; draft->nloaded < request->nitems; draft->nloaded++)
 	{

@@ -33,7 +33,7 @@ debt_of(const SimSubscriber *subscriber, int64 sequence)
 }
 
 /* Is it known how often the subscriber must get the event? */
-static bool
+static inline bool
 is_promised(const SimSubscriber *subscriber, int64 sequence)
 {
 	return is_wanted(subscriber, sequence) && !debt_of(subscriber, sequence)->optional;
@@ -236,10 +236,10 @@ referee_applied(const ChangeRow *row)
 		check_replay(subscriber, &row->numbers);
 	if (kind != CHANGE_RETRY && kind != CHANGE_RESUME && kind != CHANGE_MATCH)
 		return;
-	for (int64 sequence = 1; sequence <= world.nevents; sequence++)
-		if (subscriber->debts[sequence / DEBTS_PER_PAGE] &&
-			rangeset_contains(&row->numbers, sequence))
-			debt_of(subscriber, sequence)->not_before = 0;
+	for (int page = 0; page <= world.nevents / DEBTS_PER_PAGE; page++)
+		for (int i = 0; subscriber->debts[page] && i < DEBTS_PER_PAGE; i++)
+			if (rangeset_contains(&row->numbers, page * DEBTS_PER_PAGE + i))
+				subscriber->debts[page][i].not_before = 0;
 	subscriber->retry_after_until = 0;
 	subscriber->gone &= kind != CHANGE_RESUME;
 }

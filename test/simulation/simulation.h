@@ -254,6 +254,23 @@ extern World world;
 #define foreach_subscriber(s) \
 	for (SimSubscriber *s = world.subscribers; s < world.subscribers + world.nsubscribers; s++)
 
+/* The referee's own rule for who gets an event, to hold the relay's against. */
+static inline bool
+options_match(const SimOptions *options, int64 sequence)
+{
+	const Event *event = &world.events[sequence];
+
+	return ((options->topics >> event->topic) & 1) &&
+		   (options->filter.traits == 0 || ((options->filter.traits >> event->trait) & 1));
+}
+
+static inline bool
+is_wanted(const SimSubscriber *subscriber, int64 sequence)
+{
+	return subscriber->exists && !world.events[sequence].gone &&
+		   options_match(&subscriber->options, sequence);
+}
+
 /* world.c */
 extern void world_begin(int64 seed, Limits most);
 extern void spend(int64 nanoseconds);
@@ -266,8 +283,6 @@ extern TransactionId application_begin(void);
 extern void application_end(TransactionId xid, bool commit);
 extern int64 emit(Event event);
 extern bool is_retained(int64 sequence);
-extern bool options_match(const SimOptions *options, int64 sequence);
-extern bool is_wanted(const SimSubscriber *subscriber, int64 sequence);
 extern Policy default_policy(void);
 
 /* operator.c.  With an invalid xid, a call commits at once. */

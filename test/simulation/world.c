@@ -162,23 +162,6 @@ is_retained(int64 sequence)
 	return !event->gone && !event->xid && !rangeset_contains(&world.store->expired, sequence);
 }
 
-/* The referee's own rule for who gets an event, to hold the relay's against. */
-bool
-options_match(const SimOptions *options, int64 sequence)
-{
-	const Event *event = &world.events[sequence];
-
-	return ((options->topics >> event->topic) & 1) &&
-		   (options->filter.traits == 0 || ((options->filter.traits >> event->trait) & 1));
-}
-
-bool
-is_wanted(const SimSubscriber *subscriber, int64 sequence)
-{
-	return subscriber->exists && !world.events[sequence].gone &&
-		   options_match(&subscriber->options, sequence);
-}
-
 /* As outbox_subscribe() has it. */
 Policy
 default_policy(void)

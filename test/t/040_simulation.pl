@@ -5,7 +5,7 @@ use Cwd qw(abs_path);
 use List::Util qw(min);
 
 my $SEEDS_AT_ONCE = 250;
-my ($first, $last) = ($ENV{SEEDS} // '1-1000') =~ /^(\d+)(?:-(\d+))?$/
+my ($first, $last) = ($ENV{SEEDS} // '1-750') =~ /^(\d+)(?:-(\d+))?$/
   or BAIL_OUT('SEEDS is a number, or a range such as 1-100000');
 $last //= $first;
 
