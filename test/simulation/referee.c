@@ -301,6 +301,10 @@ referee_crash(void)
 			debt->pending = copies[sequence];
 			debt->refusals = 0;
 			debt->not_before = 0;
+
+			/* The failures since the last stored answer are lost. */
+			if (state->answering)
+				debt->answers_when_unavailable = 0;
 		}
 		pfree(copies);
 		memset(subscriber->busy, 0, world.most.entities * sizeof(bool));

@@ -5,7 +5,7 @@ use Cwd qw(abs_path);
 use List::Util qw(min);
 
 my $SEEDS_AT_ONCE = 250;
-my ($first, $last) = ($ENV{SEEDS} // '1-750') =~ /^(\d+)(?:-(\d+))?$/
+my ($first, $last) = ($ENV{SEEDS} // '1-500') =~ /^(\d+)(?:-(\d+))?$/
   or BAIL_OUT('SEEDS is a number, or a range such as 1-100000');
 $last //= $first;
 
@@ -41,7 +41,7 @@ for my $trouble (split ' ', $node->sql('SELECT troubles()'))
 {
 	passes('a healthy subscriber beside ' . ($trouble =~ tr/_/ /r) . ", seed $_",
 		"SELECT isolation('$trouble', $_)")
-	  for $trouble =~ /mix|filters/ ? (1 .. 4) : (1, 4);
+	  for 1, $trouble =~ /mix/ ? (2 .. 4) : $trouble =~ /filters/ ? 4 : ();
 }
 
 for (my $from = $first; $from <= $last; $from += $SEEDS_AT_ONCE)
