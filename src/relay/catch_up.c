@@ -30,6 +30,12 @@
 #define STEP_TIME MILLISECONDS(2)
 #define LONGEST_HURRY MILLISECONDS(20)
 
+/*
+ * Each subscriber that gets events in a step costs rows in the next save.  So a crowd goes through
+ * the log a few members at a time, rather than all together a few events at a time.
+ */
+#define MOST_TAKERS 64
+
 /* Each subscriber that trails has a copy of the held numbers, so there must be few of them. */
 #define MOST_SPANS_TO_COPY 256
 
@@ -292,6 +298,16 @@ takes_part(const Subscriber *subscriber, const CatchUpStep *step)
 	return subscriber->last_batch == step->batch || subscriber->last_batch == step->matched;
 }
 
+/* The subscriber has had the step's events below this one, and takes no further part. */
+static void
+leave_step(Subscriber *subscriber, const CatchUpStep *step, int64 sequence)
+{
+	RangeSet done = rangeset_span(step->numbers.spans[0].lo, sequence);
+
+	rangeset_subtract(&subscriber->subscription.position.unrouted, &done);
+	subscriber->last_batch = 0;
+}
+
 /* Fetching the payload can raise an error, so no feed gets the event until all have been asked. */
 static void
 route_row(CatchUpStep *step, EventScan *scan, const EventRow *row, const List *members, Instant now)
@@ -310,7 +326,9 @@ route_row(CatchUpStep *step, EventScan *scan, const EventRow *row, const List *m
 			!rangeset_contains(&subscriber->subscription.position.unrouted, row->ref.sequence))
 			continue;
 		subscriber->last_batch = step->matched;
-		if (may_pass_filter(step, subscriber, scan, &payload, now))
+		if (list_length(takers) >= MOST_TAKERS && !subscriber->subscription.options.filter)
+			leave_step(subscriber, step, row->ref.sequence);
+		else if (may_pass_filter(step, subscriber, scan, &payload, now))
 			takers = lappend(takers, subscriber);
 	}
 	foreach(cell, takers)

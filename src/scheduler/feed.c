@@ -14,6 +14,9 @@
 
 #define SMALLEST_SHARE 32
 
+/* Enough for an event in flight and two that are ready, twice over. */
+#define WEIGHT_PER_EVENT_IN_FLIGHT (6 * (LANE_WEIGHT + 1))
+
 Scheduler scheduler;
 
 /* Everything is allocated below context.  max_weight is in items, of some 50 bytes. */
@@ -38,6 +41,7 @@ feed_create(void *owner, const Policy *policy, const FeedState *state)
 {
 	Feed *feed = MemoryContextAllocZero(scheduler.context, sizeof(Feed));
 
+	scheduler.nfeeds++;
 	feed->owner = owner;
 	feed->policy = *policy;
 	feed->disabled = state->disabled;
@@ -78,15 +82,42 @@ feed_destroy(Feed *feed)
 	if (feed->last_error)
 		pfree(feed->last_error);
 	pfree(feed);
+	scheduler.nfeeds--;
 }
 
-/* The weight that the feed may keep in memory. */
+/* A feed's pull is the number of requests a second that its receiver has shown it can take. */
+void
+feed_update_pull(Feed *feed)
+{
+	const Pace *pace = &feed->pace;
+	int64 pull = pace->latency == 0 || pace_is_troubled(pace) ?
+					 0 :
+					 pace->window * SECONDS(1) / Max(pace->latency, MILLISECONDS(10));
+
+	if (feed->weight > 0)
+		scheduler.pull += pull - feed->pull;
+	feed->pull = pull;
+}
+
+/*
+ * The weight that the feed may keep in memory.  Among thousands of busy feeds, an equal share is
+ * too small to fill a wide window.  So a further quarter of the memory is shared out by pull.
+ *
+ * What a feed holds above its share has to be parked.  So one that is untried or slow takes only
+ * what it could keep if all feeds became busy.
+ */
 int
 feed_share(const Feed *feed)
 {
-	int sharers = Max(scheduler.nbusy + (feed->weight == 0), 8);
+	bool is_unproven =
+		feed->pace.slow || (feed->pace.latency == 0 && !pace_is_troubled(&feed->pace));
+	int sharers = Max(is_unproven ? scheduler.nfeeds : scheduler.nbusy + (feed->weight == 0), 8);
+	int64 all_pull = scheduler.pull + (feed->weight == 0 ? feed->pull : 0);
+	int64 needed = (int64) feed->pace.window * feed->policy.batch_size * WEIGHT_PER_EVENT_IN_FLIGHT;
+	int64 earned = scheduler.max_weight / 4 * feed->pull / Max(all_pull, 1);
+	int by_pull = (int) Min(Min(needed, earned), scheduler.max_weight / 8);
 
-	return Max(scheduler.max_weight / sharers, SMALLEST_SHARE);
+	return Max(Max(scheduler.max_weight / sharers, by_pull), SMALLEST_SHARE);
 }
 
 typedef struct ChosenEvents

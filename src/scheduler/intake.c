@@ -131,7 +131,8 @@ open_next_chunk(Feed *feed)
 static int64
 read_slice(Feed *feed, int64 chunk, const RangeSet *numbers, Intake take, Instant now)
 {
-	int max = Min(feed_share(feed) / 4, LARGEST_READ);
+	/* Each event may need a lane, and a feed that holds twice its share has to park some. */
+	int max = Min(feed_share(feed) / 8, LARGEST_READ);
 	Entry *entries = palloc(max * sizeof(Entry));
 	int64 stopped_at;
 	int count = backlog_read_events(feed->owner, numbers, max, entries, &stopped_at);
@@ -176,7 +177,11 @@ should_read(const Feed *feed)
 		return fresh < 2 * enough * feed->policy.batch_size;
 
 	/* Requests that hang go past the window, so an empty queue counts too. */
-	return fresh + feed->nsending < (fresh == 0 ? Max(enough, feed->policy.max_in_flight) : enough);
+	if (fresh == 0)
+		return feed->nsending < Max(enough, feed->policy.max_in_flight);
+
+	/* To look for more lanes than the share can hold would park the whole backlog. */
+	return fresh + feed->nsending < Min(enough, feed_share(feed) / 2 / (LANE_WEIGHT + 1));
 }
 
 /* Has it read all its chunks, and would it read on if there were more? */
@@ -234,6 +239,7 @@ read_chunks(Feed *feed, Instant now)
 void
 feed_refill(Feed *feed, Instant now)
 {
+	feed_update_pull(feed);
 	parking_balance(feed, now);
 	if (!feed_is_sending(feed))
 		return;

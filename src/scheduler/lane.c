@@ -36,6 +36,7 @@ add_weight(Feed *feed, int weight)
 	{
 		dlist_push_tail(&scheduler.busy, &feed->busy_node);
 		scheduler.nbusy++;
+		scheduler.pull += feed->pull;
 	}
 	feed->weight += weight;
 	scheduler.weight += weight;
@@ -43,6 +44,7 @@ add_weight(Feed *feed, int weight)
 	{
 		dlist_delete(&feed->busy_node);
 		scheduler.nbusy--;
+		scheduler.pull -= feed->pull;
 	}
 }
 

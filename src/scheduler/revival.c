@@ -133,6 +133,19 @@ wants_returning(Feed *feed)
 	return length < Min(used_at_once, most_to_revive(feed));
 }
 
+/*
+ * A lane comes back with an item and perhaps a failure.  Those that come together take only half
+ * of the free room, or they would be shed again before their turn, and be written for nothing.
+ */
+static int
+how_many_to_revive(const Feed *feed)
+{
+	int fitting = (feed_share(feed) - feed->weight) / 2 / (LANE_WEIGHT + 1 + FAILURE_WEIGHT);
+	int64 used_at_once = (int64) feed->pace.window * feed->policy.batch_size;
+
+	return (int) Min(Max(fitting, used_at_once), most_to_revive(feed));
+}
+
 /* Brings back evicted lanes whose time has come, as fast as they are used. */
 void
 revival_bring_due(Feed *feed, Instant now)
@@ -150,7 +163,7 @@ revival_bring_due(Feed *feed, Instant now)
 		return;
 	}
 
-	int max = most_to_revive(feed);
+	int max = how_many_to_revive(feed);
 	List *lanes = backlog_lanes_by_due(feed->owner, feed->revived_due, feed->revived_key, max);
 	Instant ahead = now + (feed->weight < feed_share(feed) ? REVIVE_AHEAD : 0);
 	ListCell *cell;
