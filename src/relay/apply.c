@@ -16,6 +16,7 @@
 #include "relay/load.h"
 #include "relay/roster.h"
 #include "relay/sweep.h"
+#include "scheduler/turns.h"
 #include "store/origins.h"
 #include "store/repairs.h"
 #include "store/transaction.h"
@@ -45,8 +46,7 @@ commit(const Change *change, bool is_done)
 	transaction_end();
 }
 
-/* The numbers that will reach the subscriber by way of routing, in order behind open transactions.
- */
+/* Those of the numbers that must go by way of routing, to stay behind open transactions. */
 static RangeSet
 still_to_route(const Position *position, const RangeSet *numbers)
 {
@@ -62,8 +62,7 @@ still_to_route(const Position *position, const RangeSet *numbers)
 	return rangeset_intersection(numbers, &later);
 }
 
-/* The position as it is once the subscriber has these numbers to go through, or has them no longer.
- */
+/* A copy of the position, with the numbers added or taken away by the given function. */
 static Position
 change_position(const Position *old, const RangeSet *numbers,
 				void (*change)(RangeSet *, const RangeSet *))
@@ -120,17 +119,23 @@ skip(Subscriber *subscriber, const Change *change, const RangeSet *numbers, Inst
 	return is_done;
 }
 
+/*
+ * That a subscriber is disabled, or must wait for a Retry-After, is stored only by a save.
+ * So the change is deleted after one, or a crash in between would undo it.
+ */
 static bool
 retry(Subscriber *subscriber, const Change *change, const RangeSet *numbers, Instant now)
 {
 	bool is_done = repairs_retry(change->subscriber, numbers, now);
 
-	commit(change, is_done);
+	transaction_end();
 	if (!is_done)
 		return false;
 	if (change->kind == CHANGE_RESUME)
 		subscriber->feed->disabled = false;
 	feed_retry_now(subscriber->feed, numbers, now);
+	checkpoint_save();
+	commit(change, true);
 	return true;
 }
 
@@ -301,7 +306,8 @@ apply_tend(Instant now)
 	Instant start = clock_now();
 
 	failing = !transaction_try(step, NULL, "apply a change");
-	rested_at = failing ? clock_now() + RETRY_AFTER_ERROR : load_rest_after(start, REST_PER_WORK);
+	rested_at = failing ? clock_now() + RETRY_AFTER_ERROR :
+						  load_rest_after(start, turns_lengthen_rest(REST_PER_WORK, now));
 	return !failing;
 }
 

@@ -23,11 +23,18 @@
 #include "relay/load.h"
 #include "routing/router.h"
 #include "scheduler/journal.h"
+#include "scheduler/turns.h"
 #include "store/transaction.h"
 
 #define STEP_EVENTS 2048
 #define STEP_TIME MILLISECONDS(2)
 #define LONGEST_HURRY MILLISECONDS(20)
+
+/*
+ * Each subscriber that gets events in a step costs rows in the next save.  So a crowd goes through
+ * the log a few members at a time, rather than all together a few events at a time.
+ */
+#define MOST_TAKERS 64
 
 /* Each subscriber that trails has a copy of the held numbers, so there must be few of them. */
 #define MOST_SPANS_TO_COPY 256
@@ -43,8 +50,7 @@
 #define URGENT_REST 7
 #define BACKGROUND_REST 15
 
-/* In microseconds: what a step, and each event for a healthy receiver, may take with no rest after.
- */
+/* Microseconds that need no rest: for each step, and for each event for a healthy receiver. */
 #define FREE_STEP_TIME 100
 #define FREE_EVENT_TIME 3
 
@@ -54,6 +60,10 @@ typedef struct Group
 	Router *router; /* NULL if they take no events */
 	dlist_head members;
 	Instant rested_at;
+
+	/* The last_batch of those that get the next step to themselves, or 0 */
+	uint64 chosen;
+	bool skips_rest; /* that step comes at once */
 } Group;
 
 typedef struct CatchUpStep
@@ -61,7 +71,10 @@ typedef struct CatchUpStep
 	Group *group;
 	RangeSet numbers;
 	int64 stopped_at; /* all of the numbers below it have been routed */
-	uint64 batch;
+	uint64 batch;	  /* the last_batch of those who take part */
+	uint64 matched;	  /* and of those among them that an event has matched */
+	bool ran_out_of_time;
+	int64 costly_time; /* in costly filters, which filter_budget.c makes rest for it */
 	int routed;
 } CatchUpStep;
 
@@ -71,6 +84,7 @@ static struct
 	dlist_head moved; /* the subscribers whose positions must be stored */
 	uint64 batch;
 	Instant waiting_served_at;
+	Instant hurry_rested_at; /* the end of the rest for the last step that skipped one */
 	MemoryContext scratch;
 } catch_up;
 
@@ -132,11 +146,18 @@ set_moved(Subscriber *subscriber, bool moved)
 static Trail
 choose_trail(const Subscriber *subscriber)
 {
+	const Pace *pace = &subscriber->feed->pace;
+	const FilterUse *use = &subscriber->filter_use;
+
 	if (subscriber->feed->suspended)
 		return TRAIL_SUSPENDED;
 	if (!feed_wants_events(subscriber->feed))
 		return TRAIL_WAITING;
-	return pace_may_be_down(&subscriber->feed->pace) ? TRAIL_BACKGROUND : TRAIL_URGENT;
+	if (pace_may_be_down(pace) || pace->slow)
+		return TRAIL_BACKGROUND;
+
+	/* A filter that has not run yet has no trust either. */
+	return use->trust == 0 && use->rested_at != 0 ? TRAIL_BACKGROUND : TRAIL_URGENT;
 }
 
 void
@@ -169,6 +190,18 @@ catch_up_new_batch(void)
 	return ++catch_up.batch;
 }
 
+/* Gives a member of the urgent group the next step at once, without those who were there before. */
+static void
+hurry(Subscriber *subscriber)
+{
+	Group *group = &catch_up.groups[TRAIL_URGENT];
+
+	if (!group->skips_rest)
+		group->chosen = catch_up_new_batch();
+	subscriber->last_batch = group->chosen;
+	group->skips_rest = true;
+}
+
 bool
 catch_up_fall_behind(Subscriber *subscriber)
 {
@@ -185,10 +218,19 @@ catch_up_fall_behind(Subscriber *subscriber)
 	position->trails = true;
 	move_to(subscriber, choose_trail(subscriber));
 	set_moved(subscriber, true);
+
+	/* It need not wait out a rest that others have earned, unless the last to skip one was slow. */
+	Instant now = clock_now();
+
+	if (subscriber->trail == TRAIL_URGENT && now < catch_up.groups[TRAIL_URGENT].rested_at &&
+		now >= catch_up.hurry_rested_at && !turns_are_pressed(now))
+		hurry(subscriber);
 	return true;
 }
 
-/* All that it has left is unread.  In a restored copy, it may have had some of the unread already.
+/*
+ * For a subscriber that has caught up with the reader.  In a restored copy it may already have
+ * been given some of the unread numbers, and those are taken out of its scope.
  */
 static void
 follow_again(Subscriber *subscriber)
@@ -203,17 +245,23 @@ follow_again(Subscriber *subscriber)
 	position->trails = false;
 	move_to(subscriber, TRAIL_NONE);
 
-	/* Most filters fall behind and catch up between two saves, and then there is nothing to store.
-	 */
+	/* Most fall behind and catch up between two saves, which leaves nothing to store. */
 	set_moved(subscriber, subscriber->stored_as_trailing);
 }
 
 void
 catch_up_if_wanted(Subscriber *subscriber)
 {
-	if ((subscriber->trail == TRAIL_WAITING || subscriber->trail == TRAIL_BACKGROUND) &&
-		feed_wants_events(subscriber->feed) && choose_trail(subscriber) != subscriber->trail)
+	Trail trail = subscriber->trail;
+
+	if (trail == TRAIL_NONE || trail == TRAIL_SUSPENDED || !feed_wants_events(subscriber->feed))
+		return;
+	if (trail != TRAIL_URGENT && choose_trail(subscriber) != trail)
 		move_to(subscriber, choose_trail(subscriber));
+
+	/* It is working off a backlog, and would run dry during the rest after a step for others. */
+	if (subscriber->trail == TRAIL_URGENT && turns_is_pressing(subscriber->feed))
+		hurry(subscriber);
 }
 
 /* The first run of its numbers that the reader has finished with. */
@@ -225,7 +273,8 @@ first_available(const Subscriber *subscriber)
 
 /* A filter that fails or is resting lets the event by, since delivery will ask it again. */
 static bool
-may_pass_filter(Subscriber *subscriber, EventScan *scan, Jsonb **payload, Instant now)
+may_pass_filter(CatchUpStep *step, Subscriber *subscriber, EventScan *scan, Jsonb **payload,
+				Instant now)
 {
 	JsonPath *filter = subscriber->subscription.options.filter;
 	const char *failure;
@@ -234,7 +283,29 @@ may_pass_filter(Subscriber *subscriber, EventScan *scan, Jsonb **payload, Instan
 		return true;
 	if (!*payload)
 		*payload = scan_payload(scan);
-	return filter_budget_run(&subscriber->filter_use, filter, *payload, &failure);
+
+	Instant start = subscriber->filter_use.trust == 0 ? clock_now() : NEVER;
+	bool passes = filter_budget_run(&subscriber->filter_use, filter, *payload, &failure);
+
+	if (start != NEVER && subscriber->filter_use.trust == 0)
+		step->costly_time += clock_now() - start;
+	return passes;
+}
+
+static bool
+takes_part(const Subscriber *subscriber, const CatchUpStep *step)
+{
+	return subscriber->last_batch == step->batch || subscriber->last_batch == step->matched;
+}
+
+/* The subscriber has had the step's events below this one, and takes no further part. */
+static void
+leave_step(Subscriber *subscriber, const CatchUpStep *step, int64 sequence)
+{
+	RangeSet done = rangeset_span(step->numbers.spans[0].lo, sequence);
+
+	rangeset_subtract(&subscriber->subscription.position.unrouted, &done);
+	subscriber->last_batch = 0;
 }
 
 /* Fetching the payload can raise an error, so no feed gets the event until all have been asked. */
@@ -251,9 +322,13 @@ route_row(CatchUpStep *step, EventScan *scan, const EventRow *row, const List *m
 	{
 		Subscriber *subscriber = lfirst(cell);
 
-		if (subscriber->last_batch == step->batch &&
-			rangeset_contains(&subscriber->subscription.position.unrouted, row->ref.sequence) &&
-			may_pass_filter(subscriber, scan, &payload, now))
+		if (!takes_part(subscriber, step) ||
+			!rangeset_contains(&subscriber->subscription.position.unrouted, row->ref.sequence))
+			continue;
+		subscriber->last_batch = step->matched;
+		if (list_length(takers) >= MOST_TAKERS && !subscriber->subscription.options.filter)
+			leave_step(subscriber, step, row->ref.sequence);
+		else if (may_pass_filter(step, subscriber, scan, &payload, now))
 			takers = lappend(takers, subscriber);
 	}
 	foreach(cell, takers)
@@ -288,10 +363,16 @@ route_rows(void *argument)
 		}
 		step->stopped_at = row->ref.sequence + 1;
 	}
+	step->ran_out_of_time = now >= start + STEP_TIME;
 	step->stopped_at = Min(scan->position, step->numbers.spans[0].hi);
 }
 
-/* Marks those who can start within the numbers of the member that has waited longest. */
+/*
+ * Marks those who can start within the numbers of the member that has waited longest.
+ *
+ * A topic with thousands of filters is slow to go through.  Those who do not want it get the next
+ * step to themselves, which puts them ahead of that crowd from then on.
+ */
 static bool
 plan_step(CatchUpStep *step)
 {
@@ -301,6 +382,10 @@ plan_step(CatchUpStep *step)
 	dlist_foreach_modify(iterator, &step->group->members)
 	{
 		Subscriber *subscriber = dlist_container(Subscriber, trail_node, iterator.cur);
+
+		if (step->group->chosen && subscriber->last_batch != step->group->chosen)
+			continue;
+
 		Span first = first_available(subscriber);
 
 		if (first.lo == SEQUENCE_END)
@@ -331,8 +416,7 @@ finish_step(const CatchUpStep *step)
 	{
 		Subscriber *subscriber = dlist_container(Subscriber, trail_node, iterator.cur);
 
-		if (subscriber->last_batch == step->batch &&
-			first_available(subscriber).lo <= step->stopped_at)
+		if (takes_part(subscriber, step) && first_available(subscriber).lo <= step->stopped_at)
 			moved = lappend(moved, subscriber);
 	}
 	foreach(cell, moved)
@@ -350,20 +434,40 @@ finish_step(const CatchUpStep *step)
 static bool
 take_step(Trail trail, int rest_per_work)
 {
-	CatchUpStep step = {.group = &catch_up.groups[trail], .batch = catch_up_new_batch()};
+	CatchUpStep step = {.group = &catch_up.groups[trail]};
 	Instant start = clock_now();
+	bool skips_rest = step.group->skips_rest;
+	bool is_for_chosen = step.group->chosen != 0;
 
-	if (!plan_step(&step))
+	step.batch = catch_up_new_batch();
+	step.matched = catch_up_new_batch();
+
+	bool has_work = plan_step(&step);
+
+	step.group->chosen = 0;
+	step.group->skips_rest = false;
+	if (!has_work)
 		return true;
 
 	bool succeeded = transaction_try(route_rows, &step, "route events");
 
 	finish_step(&step);
+	if (step.ran_out_of_time && !is_for_chosen)
+		step.group->chosen = step.batch;
 
-	int64 free_time = FREE_STEP_TIME + (trail == TRAIL_URGENT ? FREE_EVENT_TIME * step.routed : 0);
+	/* Not after a step that only scanned, or those who trail could never gain on a busy log. */
+	if (step.ran_out_of_time)
+		rest_per_work = (int) turns_lengthen_rest(rest_per_work, start);
 
-	step.group->rested_at =
+	int64 free_time = FREE_STEP_TIME + step.costly_time +
+					  (trail == TRAIL_URGENT ? FREE_EVENT_TIME * step.routed : 0);
+
+	Instant rested_at =
 		succeeded ? load_rest_after(start + free_time, rest_per_work) : start + RETRY_AFTER_ERROR;
+
+	step.group->rested_at = Max(step.group->rested_at, rested_at);
+	if (skips_rest)
+		catch_up.hurry_rested_at = rested_at;
 	return succeeded;
 }
 
@@ -403,8 +507,10 @@ catch_up_now(const List *subscribers)
 				return;
 }
 
-/* A catch-up leaves each member with a copy of the held numbers, so it can wait while they are very
- * many. */
+/*
+ * A catch-up leaves each member with a copy of the held numbers.  So one that is not urgent waits
+ * while those are very many.
+ */
 static Instant
 next_step_at(Trail trail)
 {
@@ -414,7 +520,7 @@ next_step_at(Trail trail)
 	if (!first_member(trail) || (trail == TRAIL_BACKGROUND && has_several &&
 								 reader_unread_spans() > 16 * MOST_SPANS_TO_COPY))
 		return NEVER;
-	return group->rested_at;
+	return group->skips_rest ? 0 : group->rested_at;
 }
 
 static Instant
@@ -432,7 +538,9 @@ catch_up_tend(Instant now)
 		end_all_waits();
 	else if (now >= next_wait_ends_at())
 	{
-		move_to(oldest, TRAIL_BACKGROUND);
+		/* When time is short, it is cheaper to let them all go together at LONGEST_LAG. */
+		if (!turns_are_pressed(now))
+			move_to(oldest, TRAIL_BACKGROUND);
 		catch_up.waiting_served_at =
 			Max(catch_up.waiting_served_at, now - WAITING_BURST) + WAITING_GAP;
 	}

@@ -63,7 +63,7 @@ feed_expect_chunks(Feed *feed)
 	feed_wake(feed, 0);
 }
 
-/* Gives the id for a chunk that the caller will store, after all that is owed so far. */
+/* Gives the id for a chunk that the caller will store, after all that is pending so far. */
 int64
 feed_reserve_chunk(Feed *feed)
 {
@@ -87,7 +87,7 @@ add_to_open_chunk(Feed *feed, int64 sequence)
 	rangeset_add(&journal_chunk(feed, feed->last_chunk)->added, sequence);
 }
 
-/* The subscriber is owed this event.  Each entity's must be routed in order. */
+/* Makes the event pending for the subscriber.  Each entity's must be routed in order. */
 void
 feed_route(Feed *feed, const Entry *entry, Instant now)
 {
@@ -131,7 +131,8 @@ open_next_chunk(Feed *feed)
 static int64
 read_slice(Feed *feed, int64 chunk, const RangeSet *numbers, Intake take, Instant now)
 {
-	int max = Min(feed_share(feed) / 4, LARGEST_READ);
+	/* Each event may need a lane, and a feed that holds twice its share has to park some. */
+	int max = Min(feed_share(feed) / 8, LARGEST_READ);
 	Entry *entries = palloc(max * sizeof(Entry));
 	int64 stopped_at;
 	int count = backlog_read_events(feed->owner, numbers, max, entries, &stopped_at);
@@ -156,7 +157,8 @@ read_slice(Feed *feed, int64 chunk, const RangeSet *numbers, Intake take, Instan
  * Reading on is free while there is room.  Past that it means parking, which is
  * worth it only if a healthy entity might be waiting behind what we hold: when
  * few lanes have work, or when those that we try are all refused.  If they
- * meet only silence it is most likely an outage, so read just a slice a probe.
+ * find the receiver unavailable it is most likely an outage, so read just one
+ * slice for each probe.
  */
 static bool
 should_read(const Feed *feed)
@@ -175,7 +177,11 @@ should_read(const Feed *feed)
 		return fresh < 2 * enough * feed->policy.batch_size;
 
 	/* Requests that hang go past the window, so an empty queue counts too. */
-	return fresh + feed->nsending < (fresh == 0 ? Max(enough, feed->policy.max_in_flight) : enough);
+	if (fresh == 0)
+		return feed->nsending < Max(enough, feed->policy.max_in_flight);
+
+	/* To look for more lanes than the share can hold would park the whole backlog. */
+	return fresh + feed->nsending < Min(enough, feed_share(feed) / 2 / (LANE_WEIGHT + 1));
 }
 
 /* Has it read all its chunks, and would it read on if there were more? */
@@ -233,6 +239,7 @@ read_chunks(Feed *feed, Instant now)
 void
 feed_refill(Feed *feed, Instant now)
 {
+	feed_update_pull(feed);
 	parking_balance(feed, now);
 	if (!feed_is_sending(feed))
 		return;

@@ -36,6 +36,7 @@ add_weight(Feed *feed, int weight)
 	{
 		dlist_push_tail(&scheduler.busy, &feed->busy_node);
 		scheduler.nbusy++;
+		scheduler.pull += feed->pull;
 	}
 	feed->weight += weight;
 	scheduler.weight += weight;
@@ -43,6 +44,7 @@ add_weight(Feed *feed, int weight)
 	{
 		dlist_delete(&feed->busy_node);
 		scheduler.nbusy--;
+		scheduler.pull -= feed->pull;
 	}
 }
 
@@ -148,7 +150,7 @@ unlink_item(Feed *feed, Lane *lane, LaneItem *previous)
 	add_weight(feed, -1);
 }
 
-/* Forgets all but the first items, though they are still owed. */
+/* Forgets all but the first items, though they are still pending. */
 void
 lane_truncate(Feed *feed, Lane *lane, int keep)
 {
@@ -168,7 +170,7 @@ lane_truncate(Feed *feed, Lane *lane, int keep)
 		unlink_item(feed, lane, last);
 }
 
-/* The item after previous is owed no more. */
+/* The item after previous is no longer pending. */
 static void
 finish_item(Feed *feed, Lane *lane, LaneItem *previous)
 {
