@@ -1,4 +1,4 @@
--- For a consumer that runs on PostgreSQL too. Nothing here needs the preload.
+-- For a consumer that runs on PostgreSQL too. Nothing here needs shared_preload_libraries.
 
 -- A second caller with the same id waits for the first one's transaction, and gets true only if
 -- that rolls back.

@@ -18,13 +18,13 @@
 #include "store/progress.h"
 #include "store/transaction.h"
 
-/* A save for thousands of subscribers is dear, so saves are spaced to take a tenth of the time. */
+/* A save for thousands of subscribers is slow, so saves are spaced to take a tenth of the time. */
 #define SHORTEST_INTERVAL MILLISECONDS(100)
 #define LONGEST_INTERVAL MILLISECONDS(350)
 #define INTERVAL_PER_WORK 10
 #define FLUSH_AFTER MILLISECONDS(150)
 
-/* When something waits for a save, it comes this soon, or as soon as it does not hog the thread. */
+/* If a caller waits for a save, it comes this soon, unless saves would then take too much time. */
 #define HURRIED_SAVE_AFTER MILLISECONDS(2)
 
 static struct

@@ -21,7 +21,7 @@ extern void checkpoint_finish(void);
 /* NEVER once all is stored and on disk. */
 extern Instant checkpoint_next_wake(void);
 
-/* Then nothing may be read or sent: repeats and the journals would pile up. */
+/* While saves fail nothing may be read or sent, or the journals would grow without end. */
 extern bool checkpoint_is_failing(void);
 
 #endif

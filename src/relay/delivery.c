@@ -20,7 +20,7 @@
 #define OTHER_REQUESTS 32
 #define OTHER_TIME MILLISECONDS(1)
 
-/* If so many events cannot go just now, the others most likely cannot either. */
+/* A turn ends after so many postponed requests, since the next would be postponed too. */
 #define MOST_POSTPONED 8
 #define AFTER_POSTPONING MILLISECONDS(50)
 #define AFTER_NO_PERMIT SECONDS(1)

@@ -15,7 +15,7 @@
 #define FILES_FOR_POSTGRES 96
 #define SPARE_FILES 32
 
-/* A name look-up has a pair, and a connection may try two addresses. */
+/* A name look-up uses a pair of sockets, and a connection may try two addresses at once. */
 #define FILES_PER_REQUEST 3
 
 int

@@ -1,7 +1,9 @@
 /*
  * load.c
- *		Tells the scheduler when the thread had time to spare, since more requests in
- *		flight would otherwise only cost sockets.  And tells other work when to make room.
+ *		Measures how busy the relay is.
+ *
+ * The scheduler allows more requests in flight only if the relay has had time to spare, since
+ * they would otherwise only cost sockets.  Background work rests while the relay is sending.
  */
 #include "compat.h"
 
@@ -41,7 +43,7 @@ load_note_request(Instant now)
 	load.sending_until = now + SENDING_FOR;
 }
 
-/* With others keeping us busy we never sleep, but a slow reply still misses some passes. */
+/* A busy relay never sleeps, so a reply also counts as awaited if it took several passes. */
 void
 load_note_pass(Instant now)
 {

@@ -13,8 +13,8 @@ extern void load_note_request(Instant now);
 extern void load_note_pass(Instant now);
 
 /*
- * For work that no receiver is waiting for, which began at start and has just ended: when there may
- * be more.  If the relay is sending meanwhile, that is after a rest so many times as long.
+ * Says when background work may go on, after a step that began at start and has just ended. If the
+ * relay is sending, that is after a rest of rest_per_work times the length of the step.
  */
 extern Instant load_rest_after(Instant start, int rest_per_work);
 

@@ -1,7 +1,9 @@
 /*
  * routing.c
- *		Every subscriber waits for this, so it does only what is cheap and useful now.
- *		Anyone who would make it dear is left behind, to catch up later.
+ *		Puts each newly read event in the feeds of its subscribers.
+ *
+ * Every subscriber waits for this step, so it must stay cheap.  A subscriber that has a filter
+ * to run, or that could not send the event now, is left to trail: see catch_up.c.
  */
 #include "compat.h"
 
@@ -42,8 +44,7 @@ route(const ScannedEvent *scanned, Instant now)
 							   scanned->entry.event.sequence))
 			continue;
 
-		/* It can fall behind only to the start of the batch, so only before it has had any of that.
-		 */
+		/* A subscriber trails from the start of the batch, so it must have had none of it yet. */
 		if (subscriber->last_batch != batch &&
 			should_trail(subscriber, list_length(followers) > CROWD, now) &&
 			catch_up_fall_behind(subscriber))

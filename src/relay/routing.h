@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 
-/* awaited is false while no subscriber is being sent to. */
+/* Pass awaited as false if every subscriber is paused, so that nobody waits for the events. */
 extern void routing_route_batch(bool awaited, Instant now);
 
 #endif

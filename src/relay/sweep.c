@@ -7,7 +7,8 @@
  * as swept: whatever releases it later puts its block back into the set.  So a subscriber keeps
  * only its own events, and the events that stay cost nothing until then.
  *
- * An event that is spared for a passing reason stays in the set, for the next pass.
+ * An event that is spared only for the moment, because it is locked, unrouted or claimed by a
+ * change, stays in the set for the next pass.
  */
 #include "compat.h"
 
@@ -23,12 +24,11 @@
 
 #define PAUSE SECONDS(2)
 
-/* Payloads differ in size a millionfold, so the slice adapts for its removal to take about this
- * long. */
+/* Payloads differ greatly in size, so a slice is resized until removing it takes this long. */
 #define SLICE_TIME MILLISECONDS(5)
 #define SMALLEST_SLICE 4
 
-/* Events that stay say nothing of how long the next removal will take. */
+/* While nothing is removed we cannot time a removal, so the slice grows only to this size. */
 #define SLICE_AMID_KEPT 512
 
 /* Going over events that stay gets no more than a twentieth of the time. */
@@ -37,7 +37,7 @@
 /* Each slice reads the claims of all changes, so it waits while this many are queued. */
 #define MOST_QUEUED_CHANGES 1024
 
-/* An event stamped further ahead than this met a wrong clock, and must not stop the sweep. */
+/* An event dated further ahead than this was emitted under a wrong clock, and is passed over. */
 #define FUTURE SECONDS(60)
 
 static struct
@@ -55,7 +55,7 @@ typedef struct Slice
 {
 	int64 end;
 	RangeSet old;
-	RangeSet spared; /* for a passing reason */
+	RangeSet spared; /* old, but to be looked at again in the next pass */
 	bool ends_pass;
 	Instant next_pass_at;
 } Slice;

@@ -30,7 +30,10 @@
 #define REPORT_AFTER SECONDS(1)
 #define REGROW_AFTER SECONDS(60)
 
-/* In sixteenths of the sockets: how many may be in use for a first request, and for one more. */
+/*
+ * How many sixteenths of the sockets may be in use when a feed starts its first request in flight,
+ * and when it starts a further one.
+ */
 static const struct
 {
 	int first;

@@ -15,7 +15,7 @@
 #include "base/shared.h"
 #include "emit/horizon.h"
 
-/* Relays take turns of a second, so a shorter wait is no news. */
+/* Relays take turns of a second, so a shorter wait is not worth reporting. */
 #define NOTABLE_WAIT SECONDS(1)
 
 static const char *

@@ -9,8 +9,10 @@
 
 #include "base/rangeset.h"
 
-/* The unread numbers, less the restored events, and less those before since that others have
- * committed. */
+/*
+ * The unread numbers, without those of restored events, and without those of events that other
+ * transactions have committed and that were emitted before "since".
+ */
 extern RangeSet unread_still_to_come(TimestampTz since);
 
 #endif

@@ -188,8 +188,7 @@ piles_of_statement(FunctionCallInfo fcinfo)
 	return call->fn_extra = piles;
 }
 
-/* outbox.count_matching(origin integer, topics text[], numbers int8multirange, any_will_do boolean)
- */
+/* outbox.count_matching(origin, topics, numbers, any_will_do) */
 PG_FUNCTION_INFO_V1(outbox_count_matching);
 Datum
 outbox_count_matching(PG_FUNCTION_ARGS)

@@ -7,7 +7,7 @@
 
 #include "nodes/pg_list.h"
 
-/* From the journals of these Feeds. */
+/* Stores the acknowledgements in the journals of a List of Feed. */
 extern void acknowledgements_save(const List *feeds);
 
 #endif

@@ -85,7 +85,7 @@ find_extension(char *version)
 	return oid;
 }
 
-/* C reads and writes these by position, so a surprise must not get further than here. */
+/* C reads and writes these columns by position, so it must refuse any other layout. */
 static void
 check_event_columns(Oid event)
 {
@@ -99,7 +99,7 @@ check_event_columns(Oid event)
 					errhint("Dump the database, and restore it over a fresh CREATE EXTENSION."));
 }
 
-/* One with no arguments.  Unlike LookupFuncName(), this needs no rights on the schema. */
+/* Finds a function with no arguments.  Unlike LookupFuncName(), it needs no schema rights. */
 Oid
 catalog_function(const char *name, Oid schema)
 {

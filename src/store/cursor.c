@@ -27,8 +27,10 @@ static Statement save_by_key = {
 static Statement add_held = {"INSERT INTO outbox.held VALUES ($1, lower($2), $2)",
 							 {INT4OID, INT8MULTIRANGEOID}};
 
-/* A row's numbers lie between its id and the next row's.  The bounds pass over the rows that are
- * gone. */
+/*
+ * A row's numbers lie between its id and the next row's id.  The bounds keep the scan from reading
+ * the index entries of deleted rows.
+ */
 #define HELD_AROUND_NUMBERS \
 	" WHERE origin = $1 AND id < upper($2) AND id >= coalesce((SELECT max(id) FROM outbox.held" \
 	"                                                          WHERE origin = $1 AND id <= lower($2)), 0)"

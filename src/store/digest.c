@@ -66,7 +66,7 @@ add_event(Digest *digest, const EventRow *row)
 		digest->highest_id = *row->id;
 }
 
-/* Digests the block of this row, which the log has just given. */
+/* Digests the block of this row, which the scan has just returned. */
 static void
 store_block(int32 origin, EventScan *scan, const EventRow *row)
 {

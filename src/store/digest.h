@@ -5,8 +5,10 @@
 #ifndef OUTBOX_DIGEST_H
 #define OUTBOX_DIGEST_H
 
-/* Digests the next complete block from *from to end.  If there is none, moves *from on, and returns
- * false. */
+/*
+ * Digests the next complete block between *from and end.  If there is none, it advances *from and
+ * returns false.
+ */
 extern bool digest_next_block(int32 origin, int64 *from, int64 end);
 
 /* Among those numbers, removes the digests whose events are all gone. */

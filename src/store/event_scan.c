@@ -3,7 +3,7 @@
  *		Walks the log by number, or fetches single events from it.
  *
  * A dirty snapshot shows the rows of open transactions too, and names the
- * transaction.  Such a row's TOAST may vanish at any moment, so a EventRow holds
+ * transaction.  Such a row's TOAST may vanish at any moment, so an EventRow holds
  * only columns that are always inline.
  */
 #include "compat.h"
@@ -207,7 +207,7 @@ scan_headers(EventScan *scan)
 	return jsonb_column(scan, EVENT_HEADERS);
 }
 
-/* Without reading it. */
+/* The size of the payload, found without fetching it from TOAST. */
 Size
 scan_payload_size(EventScan *scan)
 {

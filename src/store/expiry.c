@@ -139,6 +139,7 @@ expiry_remove(const RangeSet *numbers, bool archive)
 	sql_run(archive ? &archive_events : &delete_events, expired);
 	sql_run(&delete_discarded, expired);
 }
+
 void
 expiry_forget(int64 from, int64 end)
 {

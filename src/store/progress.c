@@ -45,7 +45,7 @@ static Statement remove_from_chunks = {
 static Statement park = {"INSERT INTO outbox.parked SELECT * FROM unnest($1, $2, $3, $4)",
 						 {INT8S, INT8S, INT8S, INT8S}};
 
-/* An operator may have been quicker, so this says whose rows it did find. */
+/* A skip or an erasure may have removed a row already, so this returns the rows that it found. */
 static Statement unpark = {
 	"DELETE FROM outbox.parked p USING unnest($1, $2, $3, $4, $5) e (subscriber, lane, place, sequence, feed)"
 	" WHERE (p.subscriber, p.lane, p.place, p.sequence + 0) = (e.subscriber, e.lane, e.place, e.sequence)"

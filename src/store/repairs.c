@@ -51,7 +51,7 @@ static Statement drop_parked = {
 	" SELECT subscriber FROM gone",
 	{INT8OID, INT8OID, SET, TIMESTAMPTZOID}};
 
-/* Nothing needs the rows that this passes over, and waiting for a user would stop the relay. */
+/* Locked rows are skipped: they do no harm, and waiting for a user would stop the relay. */
 #define DELETE_SOME(table, rows) \
 	"DELETE FROM outbox." table " WHERE ctid = ANY (ARRAY(SELECT t.ctid FROM outbox." table " t " rows \
 	LIMIT " FOR UPDATE OF t SKIP LOCKED)) RETURNING 1"

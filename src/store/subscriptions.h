@@ -14,8 +14,7 @@ typedef struct StoredSubscriber
 	FeedState state;
 } StoredSubscriber;
 
-/* A list of StoredSubscriber, without their states, in the current context.  ids may be NULL for
- * all. */
+/* Returns a List of StoredSubscriber, without their states.  Pass NULL as ids to load all. */
 extern List *subscriptions_load(const int64 *ids, int nids);
 
 /* Fills in their states.  This may write. */

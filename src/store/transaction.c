@@ -134,7 +134,7 @@ transaction_attempt(Step step, void *argument)
 	return error;
 }
 
-/* Users may lock our tables.  That is no fault. */
+/* Users may lock our tables, so a lock timeout is no fault of the event or the subscriber. */
 bool
 error_is_passing(const ErrorData *error)
 {
@@ -151,7 +151,7 @@ transaction_try(Step step, void *argument, const char *activity)
 	if (!error)
 		return true;
 
-	/* This one can strike in the middle of a change to memory, so start afresh. */
+	/* Running out of memory can leave our data structures half changed, so start afresh. */
 	if (error->sqlerrcode == ERRCODE_OUT_OF_MEMORY)
 		ReThrowError(error);
 	if (!error_is_passing(error) && clock_now() >= complain_at)

@@ -129,8 +129,8 @@ may_remove_subscribers(const Node *command)
 }
 
 /*
- * No trigger need fire for those, and a relay can send from memory alone.  This
- * has it look at its tables first, where it meets the command's locks.
+ * These commands can remove subscribers without firing a trigger, and a relay can send from memory
+ * alone.  So make it read its tables first, where it waits for the locks of the command.
  */
 static void
 count_as_change(void)

@@ -151,8 +151,7 @@ most_relays(void)
 	return Max(max_worker_processes - SLOTS_LEFT, 1);
 }
 
-/* With more databases than slots, one slot stays free of slow requests, unless it is the only one.
- */
+/* With more databases than slots, one slot is kept from slow requests, if there are several. */
 static void
 limit_long_stays(bool slots_are_full)
 {

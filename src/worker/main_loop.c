@@ -33,7 +33,9 @@
 #define FAILING_AFTER SECONDS(1)
 #define LOOK_AROUND_EVERY MILLISECONDS(50)
 
-/* What earlier relays routed may not be on the standbys of today, so nothing is sent until it is.
+/*
+ * What earlier relays routed may not have reached the present synchronous standbys, so nothing is
+ * sent until it has.
  */
 static Fence gate;
 
@@ -63,7 +65,7 @@ begin_pass(MemoryContext pass)
 static void
 load_cursor(void *cursor)
 {
-	/* News from before this is of an extension that we are about to see. */
+	/* Clear the flag first: what was committed until now is in the snapshot that we take next. */
 	pg_atomic_exchange_u32(&shared_my_database()->has_news, 0);
 
 	const Catalog *catalog = transaction_need();
@@ -85,7 +87,7 @@ load_cursor(void *cursor)
 	transaction_end();
 }
 
-/* A user may have locked our tables. */
+/* Keeps trying to start, since a user may have locked our tables. */
 static void
 start_patiently(MemoryContext pass)
 {
@@ -104,7 +106,7 @@ start_patiently(MemoryContext pass)
 	relay_init(TopMemoryContext, &cursor, LANE_MEMORY, BODY_MEMORY);
 }
 
-/* What is too dear to do on every pass. */
+/* The checks that cost too much to make on every pass. */
 static void
 look_around(void)
 {

@@ -181,7 +181,7 @@ worker_report(Problem problem)
 void
 worker_exit(bool installed, Instant wake_at)
 {
-	/* The launcher may have noticed either already, and we are about to overwrite its answer. */
+	/* After a reload or a step of the clock, wake_at may be wrong, so ask for a relay at once. */
 	if (installed && (worker_needs_reload() || clock_has_stepped()))
 		wake_at = 0;
 

@@ -17,8 +17,10 @@ extern BackgroundWorkerHandle *worker_start(Oid database);
 extern void worker_begin(Oid database);
 extern bool worker_needs_reload(void);
 
-/* May this relay keep its slot while it waits for slow requests?  If not, it asks for its turn at
- * that. */
+/*
+ * May this relay keep its worker slot while it waits for slow requests?  If not, the call also
+ * asks the relays that may to give way.
+ */
 extern bool worker_may_stay_long(void);
 extern void worker_report(Problem problem);
 extern void worker_exit(bool installed, Instant wake_at) __attribute__((noreturn));
