@@ -8,7 +8,10 @@ scenario $node, 'subscribers that are stopped' => sub ($hook) {
 	my $closed = Outbox::Receiver->new->stop;
 	$node->subscribe($_, $hook->url("/$_"), topics => "{$_}") for qw(gone paused);
 	$node->subscribe('down', $closed->url, topics => '{down}');
-	$node->subscribe('filtered', $hook->url('/filtered'), topics => '{other}', filter => '$ % 1000 == 4');
+	$node->subscribe(
+		'filtered', $hook->url('/filtered'),
+		topics => '{other}',
+		filter => '$ % 1000 == 4');
 	$node->sql("SELECT outbox_pause('paused'), outbox_pause('filtered')");
 	$hook->answer(410);
 	$node->sql(<<~'SQL');
@@ -52,7 +55,9 @@ scenario $node, 'a change that is always open in one session or the other' => su
 	$node->subscribe("s$_", $hook->url("/s$_")) for 0, 1;
 	my $change = sub {
 		$turn = 1 - $turn;
-		$sessions[$turn]->sql($_) for 'COMMIT', 'BEGIN', "UPDATE outbox.subscriber SET max_in_flight = 9 WHERE name = 's$turn'";
+		$sessions[$turn]->sql($_)
+		  for 'COMMIT', 'BEGIN',
+		  "UPDATE outbox.subscriber SET max_in_flight = 9 WHERE name = 's$turn'";
 	};
 	$change->();
 	$node->emit_many(50, 'i');

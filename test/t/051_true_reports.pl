@@ -32,8 +32,11 @@ scenario $node, 'delivered' => sub ($hook) {
 
 	my $when = "SELECT max(delivered_at) FROM outbox_trace(entity => 'a')";
 	my $at = $node->sql($when);
-	is($node->sql("SELECT \$1::timestamptz - \$2 > '-1s' AND \$1::timestamptz - now() < '1s'", $at, $before),
-		't', 'delivered_at is the time of the reply');
+	is( $node->sql(
+			"SELECT \$1::timestamptz - \$2 > '-1s' AND \$1::timestamptz - now() < '1s'",
+			$at, $before),
+		't',
+		'delivered_at is the time of the reply');
 	$node->restart;
 	is($node->sql($when), $at, 'and survives a restart');
 };
@@ -66,11 +69,13 @@ scenario $node, 'a dead letter whose replay succeeds' => sub ($hook) {
 	await_changes();
 	$hook->release(400);
 	$hook->wait_for_requests(2);
-	$node->becomes('SELECT state FROM outbox.failures', 'dead', 'is listed while the replay is in flight');
+	$node->becomes('SELECT state FROM outbox.failures',
+		'dead', 'is listed while the replay is in flight');
 	$hook->release;
 	$node->drain;
 	is($node->sql('SELECT count(*) FROM outbox.failures'), 0, 'and then no longer');
-	is($node->sql('SELECT state FROM outbox_trace($1::uuid)', $id), 'delivered', 'the trace agrees');
+	is($node->sql('SELECT state FROM outbox_trace($1::uuid)', $id), 'delivered',
+		'the trace agrees');
 };
 
 scenario $node, 'a filter with a variable' => sub ($hook) {
@@ -79,7 +84,8 @@ scenario $node, 'a filter with a variable' => sub ($hook) {
 	  for '$.total > $limit', '$ ? (@.a == $"b c")', '$.a[$i]', '$.a == "\\\\" || $x == 1';
 	is($node->sqlstate($subscribe, $hook->url, '$."$" == "\"$" && $.b like_regex "a$"'),
 		'00000', 'a dollar in a string is not one');
-	is($node->sqlstate(q(UPDATE outbox.subscriber SET filter = '$x')), '22023', 'an UPDATE is checked too');
+	is($node->sqlstate(q(UPDATE outbox.subscriber SET filter = '$x')),
+		'22023', 'an UPDATE is checked too');
 };
 
 scenario $node, 'an event that cannot be rendered, in the middle of a batch' => sub ($hook) {
@@ -91,8 +97,16 @@ scenario $node, 'an event that cannot be rendered, in the middle of a batch' => 
 	$node->sql("SELECT outbox_resume('s')");
 	$hook->wait_for(4);
 	is_deeply([ sort @{ $hook->data } ], [ 1, 2, 4, 5 ], 'the others arrive');
-	is(scalar(grep { !eval { Cpanel::JSON::XS->new->decode($_->{body}) } } $hook->requests), 0, 'and every body is JSON');
-	$node->becomes('SELECT entity, last_error FROM outbox.failures', 'd3|emitted_at is out of range', 'it fails alone');
+	is( scalar(
+			grep {
+				!eval { Cpanel::JSON::XS->new->decode($_->{body}) }
+			} $hook->requests),
+		0,
+		'and every body is JSON');
+	$node->becomes(
+		'SELECT entity, last_error FROM outbox.failures',
+		'd3|emitted_at is out of range',
+		'it fails alone');
 
 	$node->sql($stamp, 'now');
 	$node->sql("SELECT outbox_retry('s')");
@@ -105,12 +119,19 @@ scenario $node, 'a subscriber that has never succeeded' => sub ($hook) {
 	is($node->sql($WAITING), 'active|', 'is active while it has no events');
 	$hook->answer({ hold => 1 });
 	$node->emit('e', 1);
-	$node->becomes($WAITING, "waiting|the receiver's first reply", 'but not while its first request hangs');
+	$node->becomes(
+		$WAITING,
+		"waiting|the receiver's first reply",
+		'but not while its first request hangs');
 	$hook->release(400);
-	$node->becomes($WAITING, 'backing_off|the subscriber to recover: HTTP status 400', 'or has failed');
+	$node->becomes(
+		$WAITING,
+		'backing_off|the subscriber to recover: HTTP status 400',
+		'or has failed');
 	$hook->answer(200);
 	$node->emit('f', 2);
-	$node->becomes($WAITING, qr/^active\|the next attempt at a failing event/, 'until one succeeds');
+	$node->becomes($WAITING, qr/^active\|the next attempt at a failing event/,
+		'until one succeeds');
 };
 
 scenario $node, 'waiting_for' => sub ($hook) {
@@ -129,14 +150,16 @@ scenario $node, 'waiting_for' => sub ($hook) {
 };
 
 scenario $node, 'more large bodies than there is memory for' => sub ($hook) {
-	my $short = "SELECT count(*) > 0 FROM outbox.status WHERE state = 'waiting' AND waiting_for LIKE 'memory%'";
+	my $short =
+	  "SELECT count(*) > 0 FROM outbox.status WHERE state = 'waiting' AND waiting_for LIKE 'memory%'";
 	$node->subscribe("s$_", $hook->url("/$_"), timeout => '5min') for 1 .. 8;
 	$hook->answer({ hold => 1 });
 	$node->sql("SELECT outbox_emit('t', 'h', to_jsonb(repeat('x', 12000000)))");
 	$node->becomes($short, 't', 'the status names what is short');
 	$hook->answer(200)->release;
 	$node->drain;
-	is($node->sql("SELECT DISTINCT * FROM ($WAITING) s"), 'active|', 'until all have had their turn');
+	is($node->sql("SELECT DISTINCT * FROM ($WAITING) s"),
+		'active|', 'until all have had their turn');
 };
 
 done_testing;
