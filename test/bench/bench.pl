@@ -17,6 +17,7 @@ use Bench::Chart;
 use Bench::Comparisons;
 use Bench::Emitting;
 use Bench::Https;
+use Bench::Isolation;
 use Bench::Report qw(number summarize table);
 use Bench::Sizes;
 use Bench::Troubles;
@@ -25,10 +26,12 @@ use List::Util qw(any pairmap uniq);
 use Scalar::Util qw(looks_like_number);
 
 my @MAIN = @Bench::Comparisons::CASES;
+my @ISOLATION = @Bench::Isolation::CASES;
 my @ALL = (
 	@MAIN, @Bench::Emitting::CASES, @Bench::Https::CASES,
-	@Bench::Sizes::CASES, @Bench::Troubles::CASES);
-my %NAMED = (main => \@MAIN, all => \@ALL, map { $_->{name} => [$_] } @ALL);
+	@Bench::Sizes::CASES, @Bench::Troubles::CASES, @ISOLATION);
+my %NAMED =
+  (main => \@MAIN, isolation => \@ISOLATION, all => \@ALL, map { $_->{name} => [$_] } @ALL);
 my $JSON = Cpanel::JSON::XS->new->canonical;
 
 sub words ($variable) { return lc($ENV{$variable} // '') =~ /[^\s,]+/g }
@@ -36,7 +39,7 @@ sub words ($variable) { return lc($ENV{$variable} // '') =~ /[^\s,]+/g }
 sub chosen_cases ()
 {
 	my @names = words('CASES');
-	my $known = join ' ', 'main', 'all', map { $_->{name} } @ALL;
+	my $known = join ' ', 'main', 'isolation', 'all', map { $_->{name} } @ALL;
 	return uniq map { @{ $NAMED{$_} // die "there is no case $_; choose from: $known\n" } }
 	  @names ? @names : 'main';
 }

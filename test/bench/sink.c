@@ -12,7 +12,7 @@
  *	latency			also computes the percentiles
  *	reset			forgets all that has arrived
  *	refuse M STATUS	from now on, answers STATUS for entities that M divides; M 0 for none,
- *					and STATUS 0 for silence
+ *					and STATUS 0 for no reply
  */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
@@ -26,6 +26,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -51,6 +52,7 @@ static struct
 	long repeats;
 	long early; /* arrived before their entity's previous event */
 	int64_t last_arrival;
+	int64_t longest; /* from an emit to its arrival */
 } tally;
 
 static Connection connections[MAX_SOCKETS];
@@ -107,6 +109,8 @@ take_marks(uint64_t subscriber, char *at, char *end)
 		tally.early += n > 0 && !*slot_of(key - 1);
 		latencies[tally.events++ % MAX_SAMPLES] = now - emitted;
 		tally.last_arrival = now;
+		if (now - emitted > tally.longest)
+			tally.longest = now - emitted;
 	}
 	return 200;
 }
@@ -234,9 +238,9 @@ obey(void)
 	else
 		sscanf(line, "refuse %" SCNu64 " %d", &refused_modulus, &refused_status);
 
-	printf("requests %ld events %ld repeats %ld early %ld last %.6f p50 %.3f p99 %.3f\n",
+	printf("requests %ld events %ld repeats %ld early %ld last %.6f p50 %.3f p99 %.3f max %.3f\n",
 		   tally.requests, tally.events, tally.repeats, tally.early, tally.last_arrival / 1e6,
-		   latencies[samples / 2] / 1e3, latencies[samples * 99 / 100] / 1e3);
+		   latencies[samples / 2] / 1e3, latencies[samples * 99 / 100] / 1e3, tally.longest / 1e3);
 }
 
 static void
@@ -269,7 +273,11 @@ main(void)
 	int listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
 	int poller = epoll_create1(0);
 	int on = 1;
+	struct rlimit files;
 
+	getrlimit(RLIMIT_NOFILE, &files);
+	files.rlim_cur = files.rlim_max < MAX_SOCKETS ? files.rlim_max : MAX_SOCKETS;
+	setrlimit(RLIMIT_NOFILE, &files);
 	signal(SIGPIPE, SIG_IGN);
 	setlinebuf(stdout);
 	setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));

@@ -133,22 +133,44 @@ sub drain ($self, $count, $entities, %how)
 	return $self->rate($how{due} // $count, sub { $session->sql('COMMIT') });
 }
 
+sub _pgbench_command ($self, $script)
+{
+	my $path = $self->node->append_file('script' . ++$self->{scripts}, "$script\n");
+	return (qw(pgbench -n -M prepared -f), $path);
+}
+
 # Runs a pgbench script, and returns its transactions: how many, and how many a second.
 sub pgbench ($self, $script, @arguments)
 {
-	my $path = $self->node->append_file('script' . ++$self->{scripts}, "$script\n");
-	my $report = $self->node->run(qw(pgbench -n -M prepared -f), $path, @arguments);
+	my $report = $self->node->run($self->_pgbench_command($script), @arguments);
 	return ($report =~ /actually processed: (\d+)/, $report =~ /^tps = ([\d.]+)/m);
+}
+
+sub _traffic_script ($self)
+{
+	my $emit = $self->emit_marked(':entity::bigint', 0);
+	return "\\set entity 2 * random(1, 100000000000000) + 1\nSELECT $emit";
 }
 
 # Commits one event at a time, each for a new entity with an odd number, and returns how many.
 sub traffic ($self, @arguments)
 {
-	my $emit = $self->emit_marked(':entity::bigint', 0);
 	$self->sink->ask('reset');
-	my ($count) =
-	  $self->pgbench("\\set entity 2 * random(1, 100000000000000) + 1\nSELECT $emit", @arguments);
+	my ($count) = $self->pgbench($self->_traffic_script, @arguments);
 	return $count;
+}
+
+# The same in the background.  Returns a function that stops it, and returns how many.
+sub start_traffic ($self, @arguments)
+{
+	$self->sink->ask('reset');
+	my $pid =
+	  $self->node->spawn($self->_pgbench_command($self->_traffic_script), qw(-T 86400), @arguments);
+	return sub {
+		kill 'ALRM', $pid;    # which is how pgbench learns that its time is up
+		my (undef, $report) = $self->node->reap($pid);
+		return $report =~ /actually processed: (\d+)/ ? $1 : die "pgbench failed:\n$report";
+	};
 }
 
 # The figures for the time from an emit to the receiver, at 200 transactions a second.

@@ -10,7 +10,7 @@ use Exporter qw(import);
 use List::Util qw(max sum0);
 use POSIX qw(sysconf _SC_CLK_TCK);
 
-our @EXPORT_OK = qw(cpu_seconds relay_megabytes);
+our @EXPORT_OK = qw(cpu_seconds relay_cpu_seconds relay_megabytes relay_virtual_kilobytes);
 
 # A process may end at any time, and then has no files.
 sub _read ($pid, $name)
@@ -32,6 +32,17 @@ sub cpu_seconds ($node)
 {
 	my @ticks = map { (split ' ', _read($_, 'stat') =~ s/.*\)//sr)[ 11 .. 14 ] } _processes($node);
 	return sum0(@ticks) / sysconf(_SC_CLK_TCK);
+}
+
+# Used so far by the relay that runs now.
+sub relay_cpu_seconds ($node)
+{
+	return (split ' ', _read($node->relay_pid, 'schedstat'))[0] / 1e9;
+}
+
+sub relay_virtual_kilobytes ($node)
+{
+	return (_read($node->relay_pid, 'status') =~ /^VmSize:\s+(\d+)/m)[0];
 }
 
 # The most private memory that any one relay has while $work runs, sampled 50 times a second.
