@@ -49,8 +49,10 @@ CREATE TABLE outbox.held (
 );
 COMMENT ON TABLE outbox.held IS 'internal: events below the cursor that wait for an open transaction';
 
+-- A subscriber has one row. An update that moves it to another page checks the key against all the
+-- old versions that a snapshot keeps, so the relay changes the generation now and then.
 CREATE TABLE outbox.progress (
-    subscriber        bigint PRIMARY KEY,
+    subscriber        bigint,
     scope             int8multirange NOT NULL,
     delivered         bigint NOT NULL DEFAULT 0,
     parked            bigint NOT NULL DEFAULT 0,
@@ -67,7 +69,9 @@ CREATE TABLE outbox.progress (
     unrouted          int8multirange,
     covered           int8multirange,
     slow              boolean NOT NULL DEFAULT false,
-    short_of          text
+    short_of          text,
+    generation        bigint DEFAULT 0,
+    PRIMARY KEY (subscriber, generation)
 ) WITH (fillfactor = 50);
 COMMENT ON TABLE outbox.progress IS 'internal: what the relay knows of each subscriber';
 COMMENT ON COLUMN outbox.progress.scope IS 'of the numbers yet to be routed, those that the subscription covers';

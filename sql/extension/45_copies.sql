@@ -40,11 +40,12 @@ DECLARE
     to_route int8multirange;
 BEGIN
     -- It goes on from where the source's relay left it, wherever ours is.
-    INSERT INTO outbox.progress AS p (subscriber, scope, unrouted) VALUES (s.id, unread_there, unread_there)
-    ON CONFLICT (subscriber) DO UPDATE
+    INSERT INTO outbox.progress (subscriber, scope)
+    SELECT s.id, unread_there WHERE NOT EXISTS (SELECT FROM outbox.progress WHERE subscriber = s.id);
+    UPDATE outbox.progress p
     SET unrouted = coalesce(p.unrouted, p.scope * unread_there), down = false, slowed = false, slow = false,
         short_of = NULL, retry_after_until = NULL
-    RETURNING unrouted INTO to_route;
+    WHERE subscriber = s.id RETURNING unrouted INTO to_route;
 
     WITH pending AS (DELETE FROM outbox.change WHERE subscriber = s.id RETURNING *)
     INSERT INTO outbox.change (subscriber, kind, numbers)

@@ -8,6 +8,7 @@
  * While someone holds an old snapshot, an index leads through all the old versions of a
  * row.  So no row that is written again and again is looked up by its key alone: progress
  * is first tried where it was last written, and a lane's key ends in the time of its save.
+ * The generation of a progress row keeps the check of its key short: see 12_ledger.sql.
  */
 #include "compat.h"
 
@@ -93,7 +94,7 @@ static Statement queue_again = {
 	"   last_success_at = coalesce(e.success_at, p.last_success_at)," \
 	"   last_error = coalesce(e.error, p.last_error)," \
 	"   last_error_at = CASE WHEN e.error IS NULL THEN p.last_error_at ELSE e.now END," \
-	"   scope = coalesce(e.scope, p.scope)," \
+	"   generation = p.generation + (random() < 0.03)::int4, scope = coalesce(e.scope, p.scope)," \
 	"   unrouted = CASE WHEN e.scope IS NULL THEN p.unrouted ELSE e.unrouted END" \
 	" FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)" \
 	"   e (feed, tid, subscriber, delivered, parked, down, slowed, slow, disabled, short_of," \

@@ -8,7 +8,8 @@ COMMENT ON COLUMN outbox.cursor.unswept IS 'the numbers that expiry has yet to l
 
 ALTER TABLE outbox.progress RENAME held_until TO retry_after_until;
 ALTER TABLE outbox.progress ADD unrouted int8multirange, ADD covered int8multirange,
-    ADD slow boolean NOT NULL DEFAULT false, ADD short_of text;
+    ADD slow boolean NOT NULL DEFAULT false, ADD short_of text, ADD generation bigint DEFAULT 0,
+    DROP CONSTRAINT progress_pkey, ADD PRIMARY KEY (subscriber, generation);
 COMMENT ON COLUMN outbox.progress.unrouted IS 'the numbers that it has yet to go through; NULL if it keeps up with the cursor';
 COMMENT ON COLUMN outbox.progress.covered IS 'the numbers that the subscription covered when it was made';
 COMMENT ON COLUMN outbox.progress.short_of IS 'what it waits for that all share: socket or memory';
