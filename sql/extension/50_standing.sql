@@ -69,7 +69,8 @@ COMMENT ON VIEW outbox.standing IS 'internal: each subscriber''s state, and the 
 CREATE VIEW outbox.failing_lanes AS
 SELECT * FROM outbox.lane l
 WHERE attempts > 0
-  AND NOT (SELECT removed FROM outbox.changes_to_come c WHERE c.subscriber = l.subscriber) @> sequence;
+  AND (NOT EXISTS (SELECT FROM outbox.change)
+       OR NOT (SELECT removed FROM outbox.changes_to_come c WHERE c.subscriber = l.subscriber) @> sequence);
 COMMENT ON VIEW outbox.failing_lanes IS 'internal: the lanes whose first event is being retried';
 
 CREATE VIEW outbox.failure_rows AS

@@ -8,6 +8,10 @@ $$;
 COMMENT ON FUNCTION outbox.blocked_by IS 'internal: the pid or gid of the first open transaction that has events';
 
 -- Everything is looked up for one subscriber at a time, so one row among many costs little.
+--
+-- A view cannot have planner settings, so two kinds of condition steer the plan. "id + 0 = id" is
+-- always true, and lowers the estimate below that at which JIT would compile for a second. BETWEEN
+-- stands for "=", with which a table that one subscriber fills would be read whole for each of them.
 CREATE VIEW outbox.status AS
 SELECT sorted.name AS subscriber,
        CASE WHEN s.stopped IS NOT NULL THEN s.stopped[1]
@@ -27,7 +31,7 @@ SELECT sorted.name AS subscriber,
             WHEN s.rate_limit IS NOT NULL THEN 'its rate_limit'
             WHEN s.slow THEN 'the receiver, which is slow to reply'
             ELSE 'the receiver''s replies' END AS waiting_for
-FROM (SELECT * FROM outbox.subscriber ORDER BY name) sorted
+FROM (SELECT * FROM outbox.subscriber WHERE id + 0 = id ORDER BY name) sorted
 CROSS JOIN LATERAL (SELECT * FROM outbox.standing WHERE id = sorted.id OFFSET 0) s
 CROSS JOIN LATERAL outbox.count_matching(s.origin, s.topics, s.unrouted - s.added, false) unrouted
 CROSS JOIN LATERAL (
@@ -38,16 +42,17 @@ CROSS JOIN LATERAL (
         SELECT CASE WHEN is_hit THEN outbox.cardinality(numbers - s.removed) ELSE size END,
                CASE WHEN is_hit THEN lower(numbers - s.removed) ELSE first END
         FROM (SELECT *, s.removed && int8range(first, last + 1) AS is_hit FROM outbox.chunk
-              WHERE subscriber = s.id) chunks
+              WHERE subscriber BETWEEN s.id AND s.id) chunks
         UNION ALL
-        SELECT 0, sequence FROM outbox.lane WHERE s.parked > 0 AND isempty(s.removed) AND subscriber = s.id
+        SELECT 0, sequence FROM outbox.lane
+        WHERE s.parked > 0 AND isempty(s.removed) AND subscriber BETWEEN s.id AND s.id
         UNION ALL
         SELECT -(s.removed @> sequence)::integer, CASE WHEN NOT s.removed @> sequence THEN sequence END
-        FROM outbox.parked WHERE s.parked > 0 AND NOT isempty(s.removed) AND subscriber = s.id
+        FROM outbox.parked WHERE s.parked > 0 AND NOT isempty(s.removed) AND subscriber BETWEEN s.id AND s.id
     ) parts (events, first)) b
 CROSS JOIN LATERAL (
     SELECT count(*) FILTER (WHERE state = 'retrying') AS failing, count(*) FILTER (WHERE state = 'dead') AS dead
-    FROM outbox.failure_rows WHERE subscriber = s.id) f
+    FROM outbox.failure_rows WHERE subscriber BETWEEN s.id AND s.id) f
 LEFT JOIN LATERAL (
     SELECT greatest(statement_timestamp() - emitted_at, '0') AS age FROM outbox.event
     WHERE b.backlog > 0 AND sequence >= b.first ORDER BY sequence LIMIT 1) oldest ON true;
