@@ -105,6 +105,6 @@ delivery_take_turns(Instant now, Permit permit)
 	}
 	transaction_end();
 	if (quick + others > 0)
-		load_note_request(now);
+		load_note_requests(quick + others, now);
 	return quick + others;
 }

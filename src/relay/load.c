@@ -7,6 +7,8 @@
  */
 #include "compat.h"
 
+#include <math.h>
+
 #include "relay/load.h"
 #include "scheduler/feed.h"
 
@@ -14,14 +16,19 @@
 #define REAL_SLEEP 50
 #define PASSES_FOR_A_REPLY 3
 
-/* The relay counts as sending for this long after it started a request. */
-#define SENDING_FOR MILLISECONDS(50)
+/*
+ * A step of background work delays the replies that come during it, which costs little while they
+ * are few.  So rests grow with the number of recent requests, up to this many: 400 a second.
+ */
+#define RECENT MILLISECONDS(50)
+#define REQUESTS_FOR_FULL_REST 20
 
 static struct
 {
 	Instant passes[PASSES_FOR_A_REPLY]; /* when the last few began */
 	int pass;
-	Instant sending_until;
+	double requests; /* a count that fades by a factor of e in the time RECENT */
+	Instant counted_at;
 } load;
 
 void
@@ -37,10 +44,17 @@ load_note_sleep(Instant from, Instant to)
 		scheduler.awaited_at = to;
 }
 
-void
-load_note_request(Instant now)
+static double
+recent_requests(Instant now)
 {
-	load.sending_until = now + SENDING_FOR;
+	return load.requests * exp((double) Min(load.counted_at - now, 0) / RECENT);
+}
+
+void
+load_note_requests(int count, Instant now)
+{
+	load.requests = recent_requests(now) + count;
+	load.counted_at = now;
 }
 
 /* A busy relay never sleeps, so a reply also counts as awaited if it took several passes. */
@@ -57,6 +71,7 @@ Instant
 load_rest_after(Instant start, int rest_per_work)
 {
 	Instant now = clock_now();
+	double busyness = fmin(recent_requests(start) / REQUESTS_FOR_FULL_REST, 1);
 
-	return start < load.sending_until ? now + rest_per_work * Max(now - start, 0) : now;
+	return now + (int64) (busyness * rest_per_work * (double) Max(now - start, 0));
 }

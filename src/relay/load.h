@@ -9,12 +9,12 @@
 
 extern void load_init(void);
 extern void load_note_sleep(Instant from, Instant to);
-extern void load_note_request(Instant now);
+extern void load_note_requests(int count, Instant now);
 extern void load_note_pass(Instant now);
 
 /*
- * Says when background work may go on, after a step that began at start and has just ended. If the
- * relay is sending, that is after a rest of rest_per_work times the length of the step.
+ * Says when background work may go on, after a step that began at start and has just ended.  The
+ * rest is up to rest_per_work times as long as the step, and shorter if little is being sent.
  */
 extern Instant load_rest_after(Instant start, int rest_per_work);
 
