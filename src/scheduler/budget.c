@@ -8,6 +8,9 @@
  *
  * With more feeds than sockets, first requests alone could take them all.  So each
  * standing has a limit of its own, which leaves a reserve for the better ones, and a queue.
+ *
+ * The relay's time is shared too.  Each request costs some, and rows in the next save, so the
+ * feeds of the two worst standings also have a joint rate.
  */
 #include "compat.h"
 
@@ -23,9 +26,13 @@
 /* A feed that has a request in flight is woken by its reply, but that request may hang. */
 #define LOOK_AGAIN MILLISECONDS(250)
 
-/* All the receivers that are down get one probe between them this often, after a first few. */
-#define PROBE_GAP MILLISECONDS(2)
-#define PROBE_BURST (32 * PROBE_GAP)
+/*
+ * After a first few, the failing feeds start one request between them this often.  So do the slow
+ * feeds, while a quick one has been sending within QUICK_FOR.
+ */
+#define JOINT_GAP MILLISECONDS(2)
+#define JOINT_BURST (32 * JOINT_GAP)
+#define QUICK_FOR MILLISECONDS(250)
 
 #define REPORT_AFTER SECONDS(1)
 #define REGROW_AFTER SECONDS(60)
@@ -53,7 +60,8 @@ static struct
 	dlist_head requests; /* those in flight, oldest first */
 	dlist_head socket_queues[NSTANDINGS];
 	int granted;
-	Instant probe_at;
+	Instant next_start[NSTANDINGS]; /* by the joint rate */
+	Instant quick_until;
 
 	size_t usual_bytes;
 	size_t most_bytes; /* less than usual after memory has run out */
@@ -163,9 +171,17 @@ budget_end_turn(Feed *feed)
 }
 
 static bool
-may_probe(Standing standing, Instant now)
+rate_allows(Standing standing, Instant now)
 {
-	return standing != STANDING_DOWN || budget.probe_at <= now;
+	return budget.next_start[standing] <= now;
+}
+
+static void
+count_start(Standing standing, Instant now)
+{
+	if (standing == STANDING_DOWN || (standing == STANDING_SLOW && now < budget.quick_until))
+		budget.next_start[standing] =
+			Max(budget.next_start[standing], now - JOINT_BURST) + JOINT_GAP;
 }
 
 bool
@@ -177,15 +193,16 @@ budget_has_socket(Feed *feed, Instant now)
 
 	if (held > 0)
 	{
-		if (held * limits[standing].cost < free_sockets(limits[standing].further) &&
-			may_probe(standing, now))
+		bool has_socket = held * limits[standing].cost < free_sockets(limits[standing].further);
+
+		if (has_socket && rate_allows(standing, now))
 			return true;
-		feed_wake(feed, now + LOOK_AGAIN);
+		feed_wake(feed, now + (has_socket && dlist_is_empty(queue) ? JOINT_BURST : LOOK_AGAIN));
 		return false;
 	}
 
 	if (free_for_first(standing) > 0 &&
-		(feed->usage.granted || (dlist_is_empty(queue) && may_probe(standing, now))))
+		(feed->usage.granted || (dlist_is_empty(queue) && rate_allows(standing, now))))
 		return true;
 	if (feed->usage.awaited != RESOURCE_SOCKET)
 		leave_queue(feed);
@@ -265,12 +282,14 @@ budget_take(Request *request, size_t bytes, Instant now)
 	budget.bytes += request->is_overdraft ? 0 : request->bytes;
 	feed->usage.bytes += request->bytes;
 
-	if (pace_may_be_down(&feed->pace) && !feed->usage.granted)
-		budget.probe_at = Max(budget.probe_at, now - PROBE_BURST) + PROBE_GAP;
 	dlist_push_tail(&budget.requests, &request->budget_node);
 	budget.in_flight++;
 	request->standing = standing_of(feed, now);
 	budget.in_flight_by[request->standing]++;
+	if (!feed->usage.granted || feed->pace.in_flight > 0)
+		count_start(request->standing, now);
+	if (request->standing == STANDING_QUICK)
+		budget.quick_until = now + QUICK_FOR;
 	Assert(budget.in_flight <= budget.sockets);
 
 	/* A small body may have gone while a large one still waits, but then the feed queues again. */
@@ -297,12 +316,11 @@ grant_sockets(Standing standing, Instant now)
 	dlist_head *queue = &budget.socket_queues[standing];
 
 	while (!dlist_is_empty(queue) && free_for_first(standing) > budget.granted &&
-		   may_probe(standing, now))
+		   rate_allows(standing, now))
 	{
 		Feed *feed = dlist_head_element(Feed, usage.node, queue);
 
-		if (standing == STANDING_DOWN)
-			budget.probe_at = Max(budget.probe_at, now - PROBE_BURST) + PROBE_GAP;
+		count_start(standing, now);
 		leave_queue(feed);
 		feed->usage.granted = true;
 		budget.granted++;
@@ -379,6 +397,6 @@ budget_next_wake(void)
 	for (Standing standing = 0; standing < NSTANDINGS; standing++)
 		if (!dlist_is_empty(&budget.socket_queues[standing]) &&
 			free_for_first(standing) > budget.granted)
-			at = Min(at, standing == STANDING_DOWN ? budget.probe_at : 0);
+			at = Min(at, budget.next_start[standing]);
 	return at;
 }
