@@ -33,14 +33,27 @@ peer_of(const SSL *ssl)
 	return SSL_CTX_get_ex_data(SSL_get_SSL_CTX(ssl), peer_index);
 }
 
+/*
+ * OpenSSL marks a connection's session as spent after one use in TLS 1.3, and whenever the
+ * receiver hangs up without a goodbye.  So we keep a copy, and each connection gets its own.
+ */
 static int
 on_new_session(SSL *ssl, SSL_SESSION *session)
 {
 	TlsPeer *peer = peer_of(ssl);
 
 	SSL_SESSION_free(peer->session);
-	peer->session = session;
-	return 1;
+	peer->session = SSL_SESSION_dup(session);
+	return 0;
+}
+
+static void
+resume(SSL *ssl, const TlsPeer *peer)
+{
+	SSL_SESSION *copy = SSL_SESSION_dup(peer->session);
+
+	SSL_set_session(ssl, copy);
+	SSL_SESSION_free(copy);
 }
 
 static void
@@ -51,7 +64,7 @@ on_step(const SSL *ssl, int where, int value)
 	/* libcurl gives us no earlier chance to set the session. */
 	if (where == SSL_CB_HANDSHAKE_START && !SSL_get_session(ssl) && peer->session &&
 		peer->verified_at > clock_now() - VERIFY_EVERY)
-		SSL_set_session(unconstify(SSL *, ssl), peer->session);
+		resume(unconstify(SSL *, ssl), peer);
 	else if (where == SSL_CB_READ_ALERT)
 	{
 		peer->may_need_http2 |= (value & 0xFF) == SSL_AD_NO_APPLICATION_PROTOCOL;
@@ -72,7 +85,10 @@ on_certificate(X509_STORE_CTX *verification, void *needs_agreement)
 	/* Set here, where libcurl cannot undo it: this makes a failure end the handshake. */
 	SSL_set_verify(ssl, SSL_VERIFY_PEER, NULL);
 	if (X509_verify_cert(verification) <= 0)
+	{
+		peer->distrust = X509_verify_cert_error_string(X509_STORE_CTX_get_error(verification));
 		return 0;
+	}
 
 	SSL_get0_alpn_selected(ssl, &protocol, &protocol_length);
 	if (needs_agreement && protocol_length == 0)
@@ -93,6 +109,7 @@ handshake_prepare(TlsPeer *peer, SSL_CTX *context, bool offers_http2)
 	if (!SSL_CTX_set_ex_data(context, peer_index, peer))
 		return false;
 
+	peer->distrust = NULL;
 	SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
 	SSL_CTX_set_cert_verify_callback(context, on_certificate, offers_http2 ? NULL : peer);
 	SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);

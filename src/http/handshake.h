@@ -14,6 +14,7 @@ typedef struct TlsPeer
 	Trust *trust;		  /* NULL if it is not an HTTPS host */
 	SSL_SESSION *session; /* may be NULL */
 	Instant verified_at;  /* when it last showed its certificate */
+	const char *distrust; /* why the latest handshake refused its certificate, or NULL */
 	bool may_need_http2;
 } TlsPeer;
 

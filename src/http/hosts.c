@@ -67,7 +67,12 @@ hosts_find(Hosts *hosts, const Endpoint *endpoint)
 		dlist_push_tail(&hosts->without_pool, &host->node);
 	}
 	if (endpoint->uses_tls && !host->tls.trust)
+	{
 		host->tls.trust = trust_acquire(endpoint);
+
+		/* Only in a handshake of our own could we learn that HTTP/1.1 is refused. */
+		host->tls.may_need_http2 = !handshake_is_ours();
+	}
 	return host;
 }
 

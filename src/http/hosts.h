@@ -23,10 +23,13 @@ typedef struct Pool
 	Instant born_at;
 	Instant answered_at;
 	Instant succeeded_at;
+	int64 slowest_answer;
+	char good_address[INET6_ADDRSTRLEN]; /* of the latest new connection that succeeded */
 	int transfers;
 	int sockets;
 	int live_sockets; /* less those that their peers have closed */
 	bool multiplexes;
+	bool closes_idle; /* it is retired, and its connections may be keeping each other waiting */
 } Pool;
 
 struct Host
@@ -38,6 +41,7 @@ struct Host
 	dlist_node node;
 	bool has_name;					/* rather than a literal address */
 	char shunned[INET6_ADDRSTRLEN]; /* the address that last failed, to try the others first */
+	Instant shunned_until;
 	TlsPeer tls;
 };
 
@@ -64,8 +68,7 @@ extern void hosts_tidy(Hosts *hosts, const int *sockets, Instant now);
 extern Pool *pool_join(Hosts *hosts, Host *host, bool alone, Instant now);
 extern void pool_leave(Hosts *hosts, Pool *pool);
 
-/* Sends no more requests over these connections, and closes them once those in flight have ended.
- */
+/* Sends no more requests over these connections, and closes them when none is in flight. */
 extern void pool_retire(Hosts *hosts, Pool *pool);
 extern void pool_retire_if_dead(Hosts *hosts, Pool *pool);
 

@@ -31,6 +31,10 @@
 
 /* Connections that have answered this recently are not suspected for one failure. */
 #define RECENTLY SECONDS(1)
+#define SHUN_FOR SECONDS(60)
+
+/* A request on a new connection is this much later than the others before it looks locked out. */
+#define LOCKED_OUT_AFTER SECONDS(1)
 #define TIDY_EVERY MILLISECONDS(100)
 
 struct Http
@@ -73,7 +77,10 @@ http_resolver_starts(void *resolver, void *reserved, void *argument)
 void
 http_has_status(Transfer *transfer)
 {
-	transfer->pool->answered_at = transfer->answered_at = clock_now();
+	Pool *pool = transfer->pool;
+
+	pool->answered_at = transfer->answered_at = clock_now();
+	pool->slowest_answer = Max(pool->slowest_answer, pool->answered_at - transfer->started_at);
 	dlist_delete(&transfer->node);
 	dlist_push_tail(&transfer->http->answered, &transfer->node);
 }
@@ -157,6 +164,8 @@ leave_pool(Transfer *transfer)
 	curl_multi_remove_handle(transfer->http->multi, transfer->easy);
 	curl_easy_setopt(transfer->easy, CURLOPT_SHARE, NULL);
 	transfer->pool = NULL;
+	if (pool->closes_idle)
+		sockets_end_all_idle(&transfer->http->sockets, pool);
 	pool_leave(&transfer->http->hosts, pool);
 }
 
@@ -265,7 +274,8 @@ start(Http *http, const Endpoint *endpoint, const Message *message, int64 timeou
 	transfer->handler = handler;
 	transfer->argument = argument;
 	transfer->started_at = now;
-	transfer->look_at = transfer->deadline = now + timeout;
+	transfer->deadline = now + timeout;
+	transfer->look_at = Min(transfer->deadline, now + LOCKED_OUT_AFTER);
 	transfer->setup = transfer_prepare(transfer, endpoint, message, http->settings_hash);
 	launch(transfer, hosts_find(&http->hosts, endpoint), now);
 	pairingheap_add(&http->deadlines, &transfer->timer);
@@ -306,16 +316,29 @@ http_cancel(Transfer *transfer)
 	move_to(&transfer->http->abandoned, transfer);
 }
 
+/* Empty unless the host has a name, and we chose among its addresses. */
+static const char *
+chosen_address(const Transfer *transfer)
+{
+	char *address = NULL;
+
+	if (transfer->pool->host->has_name && !transfer->proxied)
+		curl_easy_getinfo(transfer->easy, CURLINFO_PRIMARY_IP, &address);
+	return address ? address : "";
+}
+
 /* After a failure, the next request should go by new connections, and to another address. */
 static void
 learn_from_failure(Transfer *transfer, CURLcode result, Instant now)
 {
 	Pool *pool = transfer->pool;
 	Host *host = pool->host;
-	char *address = NULL;
+	const char *address = chosen_address(transfer);
 	bool is_suspect;
 
-	if (transfer->response.has_headers)
+	if (address[0] && pool->good_address[0] && strcmp(address, pool->good_address) != 0)
+		is_suspect = true;
+	else if (transfer->response.has_headers)
 		is_suspect =
 			host->has_name && pool->succeeded_at < now - RECENTLY && pool->born_at < now - RECENTLY;
 	else
@@ -323,9 +346,8 @@ learn_from_failure(Transfer *transfer, CURLcode result, Instant now)
 	if (!is_suspect || pool != host->pool)
 		return;
 
-	if (host->has_name && !transfer->proxied &&
-		curl_easy_getinfo(transfer->easy, CURLINFO_PRIMARY_IP, &address) == CURLE_OK && address)
-		strlcpy(host->shunned, address, sizeof(host->shunned));
+	strlcpy(host->shunned, address, sizeof(host->shunned));
+	host->shunned_until = now + SHUN_FOR;
 	pool_retire(&transfer->http->hosts, pool);
 }
 
@@ -363,10 +385,13 @@ finish(Transfer *transfer, CURLcode result)
 		return;
 	}
 	transfer_judge(transfer, result, &reply);
+	if (pool && transfer->has_surplus && !pool->multiplexes)
+		pool_retire(&transfer->http->hosts, pool);
 	if (pool && reply.outcome == OUTCOME_ACKNOWLEDGED)
 	{
 		pool->succeeded_at = transfer->answered_at;
-		pool->host->shunned[0] = '\0';
+		if (transfer->has_new_connection)
+			strlcpy(pool->good_address, chosen_address(transfer), sizeof(pool->good_address));
 	}
 	else if (pool && deserves_another_try(transfer, &reply) && result != CURLE_OPERATION_TIMEDOUT)
 	{
@@ -406,6 +431,39 @@ body_deadline(Http *http)
 			   dlist_head_element(Transfer, node, &http->answered)->answered_at + BODY_PATIENCE;
 }
 
+/*
+ * A single-threaded server accepts no connection while it has one open, even an idle one.  Over
+ * TLS, the handshake of a connection that it has not accepted cannot end.
+ */
+static bool
+may_be_locked_out(const Transfer *transfer)
+{
+	const Pool *pool = transfer->pool;
+
+	return pool && transfer->has_new_connection && !transfer->response.has_headers &&
+		   !(pool->host->tls.trust && transfer->response.connected) && !pool->multiplexes &&
+		   !pool->closes_idle && !transfer->proxied;
+}
+
+/* Makes way for a request that seems locked out, and says when to look at it next. */
+static Instant
+look_at(Transfer *transfer, Instant now)
+{
+	Pool *pool = transfer->pool;
+
+	if (pool)
+		transfer_catch_up(transfer);
+	if (!may_be_locked_out(transfer))
+		return transfer->deadline;
+	if (pool->answered_at && now >= transfer->started_at + pool->slowest_answer + LOCKED_OUT_AFTER)
+	{
+		pool->closes_idle = true;
+		pool_retire(&transfer->http->hosts, pool);
+		sockets_end_all_idle(&transfer->http->sockets, pool);
+	}
+	return Min(transfer->deadline, now + LOCKED_OUT_AFTER / 4);
+}
+
 static bool
 finish_overdue(Http *http, Instant now)
 {
@@ -423,7 +481,7 @@ finish_overdue(Http *http, Instant now)
 			continue;
 		}
 		pairingheap_remove_first(&http->deadlines);
-		transfer->look_at = transfer->deadline;
+		transfer->look_at = look_at(transfer, now);
 		pairingheap_add(&http->deadlines, &transfer->timer);
 	}
 	return any;
@@ -476,9 +534,8 @@ act_on_timer(Http *http, Instant now)
 	act(http, CURL_SOCKET_TIMEOUT, 0);
 }
 
-/* Idle sockets come first, since anything that libcurl does may start a request on one. */
 static void
-act_on_sockets(Http *http, const Ready *ready, int count)
+end_idle_sockets(Http *http, const Ready *ready, int count)
 {
 	Pool *pool;
 
@@ -486,6 +543,21 @@ act_on_sockets(Http *http, const Ready *ready, int count)
 		if (!sockets_is_awaited(&http->sockets, ready[i].socket) &&
 			(pool = sockets_end_idle(&http->sockets, ready[i].socket)))
 			pool_retire_if_dead(&http->hosts, pool);
+}
+
+/*
+ * A new request must not take a connection that has a stray reply waiting.  So those are all ended
+ * first, and new requests, which the timer starts, come before the replies that free connections.
+ */
+static void
+act_on_sockets(Http *http, const Ready *ready, int count, Instant now)
+{
+	static Ready all[POLLER_LARGEST_BATCH];
+
+	end_idle_sockets(http, ready, count);
+	if (count == POLLER_BATCH && http->timer_at <= now)
+		end_idle_sockets(http, all, poller_poll(&http->sockets.poller, all, lengthof(all)));
+	act_on_timer(http, now);
 	for (int i = 0; i < count; i++)
 		if (sockets_is_awaited(&http->sockets, ready[i].socket))
 			act(http, ready[i].socket,
@@ -515,10 +587,9 @@ http_run(Http *http, Instant until, bool eager)
 {
 	Ready ready[POLLER_BATCH];
 	Instant now = clock_now();
-	int count = first_deadline(http) ? poller_poll(&http->sockets.poller, ready) : 0;
+	int count = first_deadline(http) ? poller_poll(&http->sockets.poller, ready, POLLER_BATCH) : 0;
 
-	act_on_sockets(http, ready, count);
-	act_on_timer(http, now);
+	act_on_sockets(http, ready, count, now);
 
 	bool any_ended = finish_ended(http);
 
@@ -531,6 +602,7 @@ http_run(Http *http, Instant until, bool eager)
 	}
 	if (any_ended || count > 0)
 		return;
-	act_on_sockets(http, ready, await_sockets(http, ready, until, eager));
+	count = await_sockets(http, ready, until, eager);
+	act_on_sockets(http, ready, count, now);
 	finish_ended(http);
 }

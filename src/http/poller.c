@@ -45,10 +45,10 @@ poller_watch(Poller *poller, int socket, int old_events, int events)
 }
 
 int
-poller_poll(Poller *poller, Ready ready[POLLER_BATCH])
+poller_poll(Poller *poller, Ready *ready, int most)
 {
-	struct epoll_event events[POLLER_BATCH];
-	int count = epoll_wait(poller->fd, events, POLLER_BATCH, 0);
+	static struct epoll_event events[POLLER_LARGEST_BATCH];
+	int count = epoll_wait(poller->fd, events, most, 0);
 
 	for (int i = 0; i < count; i++)
 		ready[i] = (Ready){events[i].data.fd, (events[i].events & ~EPOLLOUT ? POLLER_READ : 0) |
@@ -82,10 +82,10 @@ poller_watch(Poller *poller, int socket, int old_events, int events)
 }
 
 int
-poller_poll(Poller *poller, Ready ready[POLLER_BATCH])
+poller_poll(Poller *poller, Ready *ready, int most)
 {
-	struct kevent events[POLLER_BATCH];
-	int count = kevent(poller->fd, NULL, 0, events, POLLER_BATCH, &(struct timespec){0});
+	static struct kevent events[POLLER_LARGEST_BATCH];
+	int count = kevent(poller->fd, NULL, 0, events, most, &(struct timespec){0});
 
 	for (int i = 0; i < count; i++)
 		ready[i] = (Ready){(int) events[i].ident,
@@ -134,7 +134,7 @@ poller_spin(Poller *poller, Ready ready[POLLER_BATCH])
 		return 0;
 	}
 	while (count == 0 && clock_now() < start + LONGEST_SPIN)
-		count = poller_poll(poller, ready);
+		count = poller_poll(poller, ready, POLLER_BATCH);
 	if (count > 0)
 		poller->spin_penalty /= 2;
 	else
@@ -153,6 +153,6 @@ poller_sleep(Poller *poller, long milliseconds, Ready ready[POLLER_BATCH])
 
 	for (int i = 0; i < count; i++)
 		if (events[i].events & WL_SOCKET_READABLE)
-			return poller_poll(poller, ready);
+			return poller_poll(poller, ready, POLLER_BATCH);
 	return 0;
 }

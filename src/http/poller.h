@@ -10,6 +10,7 @@
 #define POLLER_READ 1
 #define POLLER_WRITE 2
 #define POLLER_BATCH 256
+#define POLLER_LARGEST_BATCH 16384
 
 typedef struct Ready
 {
@@ -36,7 +37,7 @@ extern bool poller_watch(Poller *poller, int socket, int old_events, int events)
  * These give the sockets that are ready: now, within microseconds, or within the
  * time given.  poller_sleep() also ends when the latch is set.
  */
-extern int poller_poll(Poller *poller, Ready ready[POLLER_BATCH]);
+extern int poller_poll(Poller *poller, Ready *ready, int most);
 extern int poller_spin(Poller *poller, Ready ready[POLLER_BATCH]);
 extern int poller_sleep(Poller *poller, long milliseconds, Ready ready[POLLER_BATCH]);
 

@@ -37,9 +37,8 @@ reply_on_header(Response *response, const char *line, size_t length)
 }
 
 size_t
-reply_on_body(char *data, size_t one, size_t length, void *argument)
+reply_on_body(Response *response, const char *data, size_t length)
 {
-	Response *response = argument;
 	size_t kept = Min(length, (size_t) (RESPONSE_KEPT - response->body_length));
 
 	memcpy(response->body + response->body_length, data, kept);

@@ -29,7 +29,7 @@ typedef struct Response
 
 extern void reply_expect(Response *response, CURL *easy);
 extern size_t reply_on_header(Response *response, const char *line, size_t length);
-extern size_t reply_on_body(char *data, size_t one, size_t length, void *response);
+extern size_t reply_on_body(Response *response, const char *data, size_t length);
 
 /* The reply points into response. */
 extern void reply_judge(Response *response, CURLcode result, Reply *reply);

@@ -97,6 +97,14 @@ sockets_end_idle(Sockets *sockets, curl_socket_t fd)
 	return socket->pool;
 }
 
+void
+sockets_end_all_idle(Sockets *sockets, const Pool *pool)
+{
+	for (int fd = 0; fd < sockets->count; fd++)
+		if (sockets->by_descriptor[fd].pool == pool && !sockets->by_descriptor[fd].wanted)
+			sockets_end_idle(sockets, fd);
+}
+
 curl_socket_t
 sockets_open(Sockets *sockets, Pool *pool, const struct curl_sockaddr *address)
 {

@@ -26,6 +26,9 @@ extern bool sockets_is_awaited(const Sockets *sockets, curl_socket_t fd);
 /* For one that is ready and not awaited.  Gives its pool if that has now lost a connection. */
 extern Pool *sockets_end_idle(Sockets *sockets, curl_socket_t fd);
 
+/* Ends each of the pool's connections that carries no request. */
+extern void sockets_end_all_idle(Sockets *sockets, const Pool *pool);
+
 /* For libcurl's callbacks. */
 extern int sockets_on_interest(CURL *easy, curl_socket_t fd, int what, void *sockets, void *unused);
 extern curl_socket_t sockets_open(Sockets *sockets, Pool *pool,

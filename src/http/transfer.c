@@ -15,8 +15,7 @@
 #include "http/address.h"
 #include "http/transfer.h"
 
-/* A receiver may end an HTTP/2 connection, with all its requests, for headers that are too large.
- */
+/* For headers that are too large, a receiver may end an HTTP/2 connection and all its requests. */
 #define LARGE_HEADERS 4096
 
 static bool
@@ -24,10 +23,22 @@ is_shunned(const Host *host, const struct curl_sockaddr *address)
 {
 	char text[INET6_ADDRSTRLEN];
 
-	return host->shunned[0] &&
+	return host->shunned[0] && host->shunned_until > clock_now() &&
 		   getnameinfo(&address->addr, address->addrlen, text, sizeof(text), NULL, 0,
 					   NI_NUMERICHOST) == 0 &&
 		   strcmp(text, host->shunned) == 0;
+}
+
+void
+transfer_catch_up(Transfer *transfer)
+{
+#if !CURL_AT_LEAST_VERSION(7, 80, 0)
+	curl_off_t sent_after = 0;
+
+	curl_easy_getinfo(transfer->easy, CURLINFO_PRETRANSFER_TIME_T, &sent_after);
+	transfer->response.connected |= sent_after > 0;
+	transfer->sent_at = transfer->started_at + sent_after;
+#endif
 }
 
 static curl_socket_t
@@ -38,7 +49,9 @@ on_open_socket(void *argument, curlsocktype purpose, struct curl_sockaddr *addre
 	curl_socket_t fd = CURL_SOCKET_BAD;
 
 	transfer->is_resolving = false;
+	transfer->has_new_connection = true;
 	transfer->handshakes = 0;
+	transfer_catch_up(transfer);
 	if (response->connected || !transfer->handler)
 		response->cut_off = true;
 	else if (!transfer->proxied && !address_allowed(&address->addr))
@@ -73,6 +86,10 @@ on_connected(void *argument, char *remote_ip, char *local_ip, int remote_port, i
 {
 	Transfer *transfer = argument;
 
+	/* If libcurl has shown us only one of the two handshakes, nobody verified the receiver. */
+	if (transfer->handshakes == 1 && transfer->pool->host->tls.trust)
+		return CURL_PREREQFUNC_ABORT;
+
 	transfer->response.cut_off = transfer->response.connected;
 	transfer->response.connected = true;
 	transfer->is_resolving = false;
@@ -82,6 +99,25 @@ on_connected(void *argument, char *remote_ip, char *local_ip, int remote_port, i
 }
 #endif
 
+/*
+ * Bytes that follow a reply would be taken for the answer to the next request.  sockets.c finds
+ * those that are still in the socket, but not those that the TLS library has already read.
+ * Another library than ours cannot be asked, so there a long reply is suspected.
+ */
+static void
+look_for_surplus(Transfer *transfer)
+{
+	const struct curl_tlssessioninfo *tls = NULL;
+
+	if (!transfer->pool->host->tls.trust)
+		return;
+	if (!transfer->has_our_tls)
+		transfer->has_surplus = transfer->response.received > CURL_MAX_WRITE_SIZE;
+	else if (curl_easy_getinfo(transfer->easy, CURLINFO_TLS_SSL_PTR, &tls) == CURLE_OK &&
+			 tls->internals)
+		transfer->has_surplus = SSL_has_pending(tls->internals);
+}
+
 static size_t
 on_header(char *line, size_t one, size_t length, void *argument)
 {
@@ -90,7 +126,20 @@ on_header(char *line, size_t one, size_t length, void *argument)
 	size_t taken = reply_on_header(&transfer->response, line, length);
 
 	if (transfer->response.has_headers && !had_headers)
+	{
 		http_has_status(transfer);
+		look_for_surplus(transfer);
+	}
+	return taken;
+}
+
+static size_t
+on_body(char *data, size_t one, size_t length, void *argument)
+{
+	Transfer *transfer = argument;
+	size_t taken = reply_on_body(&transfer->response, data, length);
+
+	look_for_surplus(transfer);
 	return taken;
 }
 
@@ -118,8 +167,8 @@ set_fixed_options(Transfer *transfer)
 	set_option(HEADERFUNCTION, on_header);
 	set_option(HEADERDATA, transfer);
 	set_option(SUPPRESS_CONNECT_HEADERS, 1L);
-	set_option(WRITEFUNCTION, reply_on_body);
-	set_option(WRITEDATA, &transfer->response);
+	set_option(WRITEFUNCTION, on_body);
+	set_option(WRITEDATA, transfer);
 	set_option(TCP_KEEPALIVE, 1L);
 	set_option(MAXAGE_CONN, 50L);
 
@@ -127,7 +176,8 @@ set_fixed_options(Transfer *transfer)
 	set_option(DNS_CACHE_TIMEOUT, 0L);
 	set_option(DNS_SHUFFLE_ADDRESSES, 1L);
 
-	if (handshake_is_ours())
+	transfer->has_our_tls = handshake_is_ours();
+	if (transfer->has_our_tls)
 	{
 		set_option(SSL_CTX_FUNCTION, on_tls_context);
 		set_option(SSL_CTX_DATA, transfer);
@@ -267,6 +317,8 @@ transfer_enter_pool(Transfer *transfer, Pool *pool)
 	transfer->pool = pool;
 	transfer->offers_http2 = peer->may_need_http2;
 	transfer->is_resolving = transfer->has_shunned = false;
+	transfer->has_surplus = transfer->has_new_connection = false;
+	transfer->handshakes = 0;
 	transfer->sent_at = transfer->started_at;
 	reply_expect(&transfer->response, transfer->easy);
 
@@ -288,13 +340,14 @@ transfer_judge(Transfer *transfer, CURLcode result, Reply *reply)
 	Response *response = &transfer->response;
 	long version = 0;
 
-#if !CURL_AT_LEAST_VERSION(7, 80, 0)
-	curl_off_t sent_after = 0;
-
 	if (transfer->pool)
-		curl_easy_getinfo(transfer->easy, CURLINFO_PRETRANSFER_TIME_T, &sent_after);
-	response->connected = sent_after > 0;
-#endif
+		transfer_catch_up(transfer);
+
+	/* libcurl loses the reason behind an https:// proxy, and its versions word it differently. */
+	if (transfer->pool && transfer->pool->host->tls.distrust &&
+		(result == CURLE_SSL_CONNECT_ERROR || result == CURLE_PEER_FAILED_VERIFICATION))
+		snprintf(response->error, sizeof(response->error), "SSL certificate problem: %s",
+				 transfer->pool->host->tls.distrust);
 	reply_judge(response, result, reply);
 	if (!response->has_headers)
 		return;

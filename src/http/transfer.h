@@ -35,6 +35,7 @@ struct Transfer
 	/* What the handle was last set up for */
 	uint64 endpoint_serial;
 	uint64 settings_hash;
+	bool has_our_tls;
 	bool proxied;
 	bool proxied_over_tls;
 
@@ -45,6 +46,8 @@ struct Transfer
 	bool needs_own_connection;
 	bool offers_http2;
 	bool is_resolving;
+	bool has_new_connection;
+	bool has_surplus; /* more bytes came than its reply */
 	bool has_shunned; /* it has passed over the host's shunned address */
 	int handshakes;	  /* on the connection that it is opening */
 
@@ -62,6 +65,9 @@ struct Transfer
 extern CURLcode transfer_prepare(Transfer *transfer, const Endpoint *endpoint,
 								 const Message *message, uint64 settings_hash);
 extern CURLcode transfer_enter_pool(Transfer *transfer, Pool *pool);
+
+/* Updates response.connected and sent_at.  Before 7.80, libcurl does not tell us when it sends. */
+extern void transfer_catch_up(Transfer *transfer);
 extern void transfer_judge(Transfer *transfer, CURLcode result, Reply *reply);
 extern void transfer_release(Transfer *transfer);
 extern void transfer_destroy(Transfer *transfer);
