@@ -3,6 +3,9 @@ use Outbox::Test;
 
 use List::Util qw(uniq);
 use Outbox::Authority;
+use Outbox::Network qw(needs_tls_options);
+
+needs_tls_options();
 
 my $node = Outbox::Cluster->new;
 my ($authority, $stranger) = map { Outbox::Authority->new } 1 .. 2;

@@ -1,17 +1,19 @@
-# TLS, client certificates and HTTP/2, against nginx in front of the test's receiver.
+# TLS, client certificates and kept connections, against nginx in front of the test's receiver.
 use Outbox::Test;
 
 use List::Util qw(uniq);
 use Outbox::Authority;
+use Outbox::Network qw(needs_tls_options);
 use Outbox::Peer;
 
+needs_tls_options();
 Outbox::Peer->needs('nginx');
 
 my $node = Outbox::Cluster->new;
 my $hook = Outbox::Receiver->new;
 my ($authority, $stranger) = map { Outbox::Authority->new } 1 .. 2;
 my $server = $authority->issue('IP:127.0.0.1');
-my %port = map { $_ => Outbox::Peer->port } qw(http2 http1 mutual);
+my %port = map { $_ => Outbox::Peer->port } qw(http2 http1 mutual impatient);
 my ($dir, $upstream) = ($node->dir, $hook->url(''));
 
 $node->append_file("server.$_", $server->{$_}) for qw(cert key);
@@ -31,6 +33,10 @@ my $configuration = $node->append_file('nginx.conf', <<~"END");
 		keepalive_requests 200;
 		server { listen 127.0.0.1:$port{http2} ssl http2; location / { proxy_pass $upstream; } }
 		server { listen 127.0.0.1:$port{http1} ssl; location / { proxy_pass $upstream; } }
+		server {
+			listen 127.0.0.1:$port{impatient} ssl; keepalive_timeout 200ms;
+			location / { proxy_pass $upstream; }
+		}
 		server {
 			listen 127.0.0.1:$port{mutual} ssl http2; ssl_verify_client on;
 			location / { proxy_pass $upstream; }
@@ -52,13 +58,13 @@ sub seen ($header, $path)
 	return uniq map { $_->{headers}{"x-$header"} } $hook->requests($path);
 }
 
-subtest 'HTTP/2 and HTTP/1.1' => sub {
+subtest 'with and without HTTP/2 on offer' => sub {
 	my %secret = map { $_ => subscribe($_, $_, max_in_flight => 16) } qw(http2 http1);
 	$node->emit_many(100, 'i % 20');
 	$node->drain;
-	is_deeply([ seen('protocol', '/http2') ], ['HTTP/2.0'], 'HTTP/2 is used where offered');
-	cmp_ok(scalar seen('connection', '/http2'), '<', 8, 'and requests share connections');
-	is_deeply([ seen('protocol', '/http1') ], ['HTTP/1.1'], 'and HTTP/1.1 elsewhere');
+	is_deeply([ seen('protocol', undef) ], ['HTTP/1.1'], 'HTTP/1.1 is used');
+	cmp_ok(scalar seen('connection', "/$_"), '<=', 16, "$_: connections are kept")
+	  for sort keys %secret;
 
 	$node->emit_many(400, 'i % 20');
 	$node->emit('large', 'x' x 3_000_000);
@@ -76,6 +82,22 @@ subtest 'HTTP/2 and HTTP/1.1' => sub {
 		'SELECT count(*), last_status, last_response FROM outbox.failures GROUP BY 2, 3',
 		'2|422|no such order',
 		'a refusal reads the same in both');
+	$node->sql('SELECT outbox_unsubscribe(name) FROM outbox.subscriber');
+	$hook->answer(200);
+};
+
+subtest 'idle connections that nginx closes' => sub {
+	subscribe('impatient', 'impatient', retry_schedule => '{1h}');
+	$hook->answer({ delay => 0.02 });
+	$node->emit_many(200, 'i');
+	$node->drain;
+	cmp_ok(scalar seen('connection', '/impatient'), '>', 4, 'a burst opens many');
+
+	pause(0.5);
+	$node->emit('a', 201);
+	$node->drain;
+	is($hook->requests('/impatient'), 201, 'the next event is sent once');
+	is($node->sql('SELECT last_error FROM outbox.status'), '', 'and does not fail');
 	$node->sql('SELECT outbox_unsubscribe(name) FROM outbox.subscriber');
 	$hook->answer(200);
 };

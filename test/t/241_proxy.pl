@@ -2,8 +2,10 @@
 use Outbox::Test;
 
 use Outbox::Authority;
+use Outbox::Network qw(needs_tls_options);
 use Outbox::Peer;
 
+needs_tls_options();
 Outbox::Peer->needs('tinyproxy');
 
 my $port = Outbox::Peer->port;

@@ -25,6 +25,9 @@ scenario $node, 'each format' => sub ($hook) {
 		encode_utf8(qq({"name": "Zo\x{eb} \x{1f600}"})));
 	$node->drain;
 
+	my ($member) = map { $_->{headers} // () } $hook->events('/clouds');
+	is($member, '{"traceparent":"00-1"}', "in a batch, a CloudEvent's headers are a string");
+
 	my @requests =
 	  map { { headers => $_->{headers}, body => decode_utf8($_->{body}) } } $hook->requests;
 	my $file = $node->append_file('requests.json',

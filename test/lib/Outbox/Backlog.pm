@@ -53,7 +53,7 @@ sub is_kept ($self, $db, $state)
 		"the subscriber is $state, with its backlog, failure and dead letter");
 }
 
-# Emits behind the failing event, resumes, and tests that exactly what is owed arrives, and @extra.
+# Emits behind the failing event, resumes, and tests that exactly what is pending arrives, and @extra.
 sub is_delivered ($self, $db, @extra)
 {
 	my $hook = $self->{hook};

@@ -21,8 +21,10 @@ use Test::More;
 # Options:
 #   host    a loopback address, 127.0.0.1 unless given
 #   tls     arguments of AnyEvent::TLS, such as { cert_file => ..., key_file => ... }
+#   port    a free one unless given
 #   answer  see answer()
-#   check_status  the answer to a HEAD request; none is given without it
+#   checks  the status for a HEAD request, or a function that gives it.  Without one, such a request
+#           is reset, so that a receiver whose every event fails looks down.  It is never recorded
 #   record  false to keep no requests, for long runs that check them in the rule
 sub new ($class, %options)
 {
@@ -39,9 +41,10 @@ sub url ($self, $path = '/', $host = $self->{host})
 # Sets the reply: a status, a hash, or a function of the Outbox::Request that returns either.
 #   status, headers, body   200, none and empty unless given
 #   delay                   seconds before the reply
-#   hold                    no reply until release(); without that, silence
+#   hold                    no reply until release(); without that, none at all
 #   raw                     these bytes in place of a reply
 #   endless                 then these bytes, again and again
+#   extra                   bytes that follow the reply, in the same write
 #   close, reset            then close the connection; with reset, send a TCP reset and no reply
 sub answer ($self, $rule)
 {
@@ -59,6 +62,13 @@ sub held ($self)
 sub release ($self, $reply = 200)
 {
 	$self->_reply($_, $reply) for grep { delete $_->{held} } values %{ $self->{open} };
+	return;
+}
+
+# Writes these bytes to every connection, whether or not a request waits there.
+sub send_to_all ($self, $bytes)
+{
+	$_->{handle}->push_write($bytes) for values %{ $self->{open} };
 	return;
 }
 
@@ -91,6 +101,9 @@ sub forget ($self)
 
 # How many connections it has accepted.
 sub connections ($self) { return $self->{connections} }
+
+# How many of them are open.
+sub open_connections ($self) { return scalar keys %{ $self->{open} } }
 
 # Every request, in order of arrival.
 sub requests ($self, $path = undef)
@@ -221,15 +234,15 @@ sub _receive ($self, $connection, $request)
 
 sub _answer_check ($self, $connection)
 {
-	$self->{checks}++;
-	my $status = $self->{check_status} or return;
+	my $status = ref $self->{checks} ? $self->{checks}->() : $self->{checks};
+	return $self->_reply($connection, { reset => 1 }) unless $status;
 	$connection->{handle}->push_write("HTTP/1.1 $status Reply\r\ncontent-length: 0\r\n\r\n");
 	return;
 }
 
 sub _reply ($self, $connection, $reply)
 {
-	my %reply = (status => 200, body => '', ref $reply ? %$reply : (status => $reply));
+	my %reply = (status => 200, body => '', extra => '', ref $reply ? %$reply : (status => $reply));
 	my $handle = $connection->{handle} or return;
 
 	return $connection->{held} = 1 if $reply{hold};
@@ -250,7 +263,8 @@ sub _reply ($self, $connection, $reply)
 
 	my %headers = ('content-length' => length $reply{body}, %{ $reply{headers} // {} });
 	my $head = join '', map { "$_: $headers{$_}\r\n" } sort keys %headers;
-	$handle->push_write($reply{raw} // "HTTP/1.1 $reply{status} Reply\r\n$head\r\n$reply{body}");
+	$handle->push_write($reply{raw}
+		  // "HTTP/1.1 $reply{status} Reply\r\n$head\r\n$reply{body}$reply{extra}");
 
 	$handle->on_drain(sub (@) { $self->_close($connection) }) if $reply{close};
 	$connection->{timer} = AE::timer 0, 0.001, sub { $handle->push_write($reply{endless}) }

@@ -1,0 +1,65 @@
+# Receivers that speak only HTTP/2.
+use Outbox::Test;
+
+use Outbox::Authority;
+use Outbox::Front;
+use Outbox::Network qw(fake_network trust);
+
+Outbox::Peer->needs('node');
+
+my $node = Outbox::Cluster->new;
+my $authority = Outbox::Authority->new;
+my $identity = $authority->issue('IP:127.0.0.1');
+
+trust($node, $authority);
+fake_network($node) or plan skip_all => 'needs LD_PRELOAD';
+
+for my $kind ('HTTP/2', map { "HTTP/2, or $_" } 'an alert', 'no agreement', 505)
+{
+	scenario $node, $kind => sub ($hook) {
+		my $front = Outbox::Front->new($kind, $hook, $identity);
+		$node->subscribe('s', $front->url, max_attempts => 1);
+		$node->emit_many(100, 'i % 20');
+		$node->emit('large', 'x' x 1_000_000);
+		$node->drain;
+		is($hook->requests, 101, 'each event arrives once');
+		is($node->sql('SELECT last_error FROM outbox.status'), '', 'with no failure');
+		is_deeply($front->seen('protocol'), ['2.0'], 'over HTTP/2');
+		cmp_ok(@{ $front->seen('connection') }, '<', 8, 'on shared connections');
+		is($node->sql(q(SELECT status FROM outbox_ping('s'))), 200, 'outbox_ping works too');
+	};
+}
+
+scenario $node, 'a connection that goes silent' => sub ($hook) {
+	my $front = Outbox::Front->new('HTTP/2', $hook, $identity);
+	$node->subscribe('s', $front->url, timeout => '2s', retry_schedule => '{10ms}');
+	$node->emit('a', 0);
+	$node->drain;
+
+	# New events keep the connection in use, so that it never looks idle.
+	my $count = 1;
+	$front->drop_packets;
+	wait_until('another event',
+		sub { $node->emit($count, $count++); pause(0.1); $hook->events > 1 });
+	$node->drain;
+	is($hook->events, $count, 'is replaced, and all events arrive');
+};
+
+scenario $node, 'events with headers that are too large for the receiver' => sub ($hook) {
+	my $front = Outbox::Front->new('HTTP/2, small headers', $hook, $identity);
+	$node->subscribe('s', $front->url, retry_schedule => '{20ms}');
+	$node->emit('a', 0);
+	$node->drain;
+
+	$hook->answer({ delay => 0.02 });
+	$node->sql(
+		q{SELECT count(outbox_emit('test', i, to_jsonb(i), headers => CASE WHEN i % 20 = 0 THEN
+		                (SELECT jsonb_object_agg('x-' || n, repeat('x', 3000)) FROM generate_series(1, 10) n) END))
+		  FROM generate_series(1, 200) i});
+	$node->becomes('SELECT count(*) FROM outbox.failures', 10, 'fail');
+	$hook->wait_for(191);
+	like($front->output, qr/too large/, 'by the end of their connections');
+	is($hook->requests, 191, 'and no other event is sent twice');
+};
+
+done_testing;
