@@ -11,9 +11,13 @@ UPDATE = $(wildcard $(TOP)sql/releases/outbox--*--$(EXTVERSION).sql)
 DATA_built = outbox--$(EXTVERSION).sql $(notdir $(UPDATE))
 DATA = $(patsubst $(TOP)%,%,$(filter-out $(UPDATE),$(wildcard $(TOP)sql/releases/*.sql)))
 
-PG_CPPFLAGS = -I$(TOP)src -DOUTBOX_VERSION='"$(EXTVERSION)"'
+# Set these to build against another libcurl than the system's.
+CURL_CFLAGS ?=
+CURL_LIBS ?= -lcurl
+
+PG_CPPFLAGS = -I$(TOP)src $(CURL_CFLAGS) -DOUTBOX_VERSION='"$(EXTVERSION)"'
 PG_CFLAGS = -fvisibility=hidden -Wno-declaration-after-statement
-SHLIB_LINK = -lcurl -lssl -lcrypto
+SHLIB_LINK = $(CURL_LIBS) -lssl -lcrypto
 
 # Nothing here gains from being inlined into JIT-compiled queries.
 override with_llvm = no
@@ -29,7 +33,7 @@ PG_CONFIG ?= pg_config
 
 # These goals install what they need, so they must work before pg_config exists.
 TASKS = test test-versions test-upgrade test-sanitizers chaos soak bench demo lint format
-TASKS += dist deb test-installs test-patroni
+TASKS += dist deb test-installs test-libcurls test-patroni
 ifneq ($(filter-out $(TASKS),$(or $(MAKECMDGOALS),all)),)
 PGXS := $(or $(shell $(PG_CONFIG) --pgxs),$(error install PostgreSQL's server headers, or set PG_CONFIG))
 include $(PGXS)

@@ -3,6 +3,8 @@
 TESTS = $(sort $(wildcard test/t/*.pl sql/*.sql test/specs/*.spec))
 JOBS = 3
 VERSIONS = 14 16 17 18
+LIBCURLS = 7.76 7.81 7.88 8.5 8.14 newest
+HTTP_TESTS = $(sort $(wildcard $(patsubst %,test/t/%_*.pl,001 02? 161 240 241 400)))
 
 export PG_CONFIG
 
@@ -27,6 +29,11 @@ test-versions:
 	@for version in $(VERSIONS); do \
 		echo "PostgreSQL $$version" && $(MAKE) --no-print-directory test PG=$$version || exit; \
 	done
+
+test-libcurls:
+	@failed=; for version in $(LIBCURLS); do \
+		LIBCURL=$$version $(MAKE) --no-print-directory test TESTS='$(HTTP_TESTS)' || failed="$$failed $$version"; \
+	done; [ -z "$$failed" ] || { echo "Failed with libcurl$$failed" && exit 1; }
 
 # One sandbox inside another.  Both are conda-forge's: pg_upgrade can fail from an old server that
 # has fixes which the new one lacks, as Debian's may.
