@@ -24,6 +24,14 @@
 	"In a user name or password, write \"/\" as %%2F, \"?\" as %%3F and \"#\" as %%23. Elsewhere, write \"@\" as %%40."
 #define URL_HINT "Write it as https://host/path, and percent-encode special characters."
 
+#if !CURL_AT_LEAST_VERSION(7, 81, 0)
+#define CURLUE_BAD_HOSTNAME CURLUE_MALFORMED_INPUT
+#endif
+#if !CURL_AT_LEAST_VERSION(7, 80, 0)
+#define curl_url_strerror(code) \
+	((code) == CURLUE_UNSUPPORTED_SCHEME ? "Unsupported URL scheme" : "Malformed URL")
+#endif
+
 /* Copies the host, with brackets if it is IPv6, into a buffer of HOST_MAX_BYTES + 1. */
 static void
 parse_host(const char *url, char *host)

@@ -7,6 +7,7 @@
 
 #include "relay/filter_budget.h"
 #include "routing/filter.h"
+#include "scheduler/turns.h"
 
 #define FREE_TIME 20 /* microseconds a run */
 #define SLOW_RUN 100 /* likewise */
@@ -20,6 +21,9 @@
 /* One slow run may only mean that the process lost its core for a moment. */
 #define FULL_TRUST 2
 
+/* After the joint rest, a filter that has never run goes first, since it may well be cheap. */
+#define HEAD_START MILLISECONDS(60)
+
 static Instant all_rested_at;
 
 void
@@ -31,7 +35,9 @@ filter_budget_init(void)
 bool
 filter_budget_allows(const FilterUse *use, Instant now)
 {
-	return use->rested_at <= now && (use->trust > 0 || all_rested_at <= now);
+	Instant joint = all_rested_at + (use->rested_at == 0 ? 0 : HEAD_START);
+
+	return use->rested_at <= now && (use->trust > 0 || joint <= now);
 }
 
 bool
@@ -46,6 +52,7 @@ filter_budget_run(FilterUse *use, JsonPath *filter, Jsonb *payload, const char *
 		*failure ? end + REST_AFTER_FAILURE : Max(use->rested_at, start - OWN_SAVINGS) + rest;
 	use->trust = *failure ? 0 : end - start < SLOW_RUN ? FULL_TRUST : Max(use->trust - 1, 0);
 	if (use->trust == 0)
-		all_rested_at = Max(all_rested_at, start - JOINT_SAVINGS) + rest;
+		all_rested_at =
+			Max(all_rested_at, start - JOINT_SAVINGS) + turns_lengthen_rest(rest, start);
 	return matches;
 }

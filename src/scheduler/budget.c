@@ -34,6 +34,8 @@
 #define JOINT_BURST (32 * JOINT_GAP)
 #define QUICK_FOR MILLISECONDS(250)
 
+#define FAILURES_IN_A_ROW 8
+
 #define REPORT_AFTER SECONDS(1)
 #define REGROW_AFTER SECONDS(60)
 
@@ -101,12 +103,19 @@ budget_oldest_request(void)
 	return budget.in_flight > 0 ? dlist_head_element(Request, budget_node, &budget.requests) : NULL;
 }
 
+/* Its receiver is down, or refuses every event. */
+static bool
+is_failing(const Feed *feed)
+{
+	return pace_may_be_down(&feed->pace) || feed->new_failures >= FAILURES_IN_A_ROW;
+}
+
 static Standing
 standing_of(const Feed *feed, Instant now)
 {
 	const Pace *pace = &feed->pace;
 
-	if (pace_may_be_down(pace))
+	if (is_failing(feed))
 		return STANDING_DOWN;
 	if (pace_is_quick(pace, now))
 		return STANDING_QUICK;

@@ -7,6 +7,8 @@
  */
 #include "compat.h"
 
+#include "common/hashfn.h"
+
 #include "scheduler/budget.h"
 #include "scheduler/handshakes.h"
 #include "scheduler/journal.h"
@@ -77,6 +79,17 @@ batch_limit(const Feed *feed, const Lane *lane)
 	return Min(lane->batch_limit, feed->policy.batch_size);
 }
 
+/*
+ * After a probe a feed reads on, in case a healthy entity is further back.  Without room, that
+ * parks what it holds, at some 500 bytes of WAL an event.  So in a crowd only some probes do it.
+ */
+static bool
+may_read_after_probe(const Feed *feed, Instant now)
+{
+	return feed->weight < feed_share(feed) ||
+		   murmurhash32((uint32) now) % Max(scheduler.nbusy / 8, 1) == 0;
+}
+
 /* Makes a request from the queue that feed_is_ready() chose. */
 Request *
 feed_take(Feed *feed, ReadyQueue queue, Instant now)
@@ -91,7 +104,8 @@ feed_take(Feed *feed, ReadyQueue queue, Instant now)
 	request->launched = request->counted = false;
 	request->nitems = 0;
 	feed->turn = queue + 1;
-	feed->probed |= queue == QUEUE_FRESH && pace_is_down(&feed->pace);
+	feed->probed |=
+		queue == QUEUE_FRESH && pace_is_down(&feed->pace) && may_read_after_probe(feed, now);
 	do
 	{
 		Assert(lane->state == LANE_READY && lane->head && lane->nsending == 0);
@@ -295,6 +309,7 @@ note_success(Request *request, Instant now)
 		if (request->items[i].sent)
 			journal_acknowledged(feed, request->items[i].item->event.sequence);
 	feed->last_success_at = now;
+	feed->new_failures = 0;
 }
 
 static void
@@ -302,6 +317,7 @@ note_failure(Request *request, const Reply *reply, Instant now)
 {
 	Feed *feed = request->feed;
 
+	feed->new_failures += request->queue == QUEUE_FRESH;
 	if (says_nothing_new(request, reply) && now < feed->error_noted_at + SAME_ERROR_EVERY)
 		return;
 	if (feed->last_error)

@@ -97,6 +97,7 @@ typedef struct Feed
 	Instant last_success_at;
 	char *last_error;		/* NULL if none since the feed was made */
 	Instant error_noted_at; /* when that last went into the journal */
+	int64 new_failures;		/* first attempts that have failed since the last success */
 	Usage usage;
 
 	/* See handshakes.c */
@@ -123,6 +124,7 @@ typedef struct Feed
 	/* Lanes in memory */
 	struct lanes_hash *lanes;
 	int weight;			  /* of all of them, in items */
+	int64 pull;			  /* on the memory that is shared out by rate: see feed_share() */
 	dlist_node busy_node; /* in scheduler.busy, if it has any */
 	dlist_head queues[NQUEUES];
 	int queue_lengths[NQUEUES];
@@ -198,7 +200,9 @@ typedef struct Scheduler
 	MemoryContext journal_context;
 	int max_weight; /* for all feeds together */
 	int weight;
+	int nfeeds;
 	int nbusy;
+	int64 pull;		 /* of the busy feeds together */
 	dlist_head busy; /* the feeds that have weight */
 	pairingheap timers;
 	dlist_head due[2];	/* feeds whose timers have fired: the others, and the quick */
@@ -229,6 +233,7 @@ extern void feed_destroy(Feed *feed);
 extern void feed_wake(Feed *feed, Instant at);
 extern void feed_retry_now(Feed *feed, const RangeSet *numbers, Instant now);
 extern void feed_drop(Feed *feed, const RangeSet *numbers, Instant now);
+extern void feed_update_pull(Feed *feed);
 extern int feed_share(const Feed *feed);
 
 /* intake.c */
