@@ -68,6 +68,9 @@ CREATE TABLE outbox.progress (
     saved_at          timestamptz,
     unrouted          int8multirange,
     covered           int8multirange,
+    latency           bigint,
+    width             integer,
+    gap               bigint,
     slow              boolean NOT NULL DEFAULT false,
     short_of          text,
     generation        bigint DEFAULT 0,
@@ -77,6 +80,9 @@ COMMENT ON TABLE outbox.progress IS 'internal: what the relay knows of each subs
 COMMENT ON COLUMN outbox.progress.scope IS 'of the numbers yet to be routed, those that the subscription covers';
 COMMENT ON COLUMN outbox.progress.unrouted IS 'the numbers that it has yet to go through; NULL if it keeps up with the cursor';
 COMMENT ON COLUMN outbox.progress.covered IS 'the numbers that the subscription covered when it was made';
+COMMENT ON COLUMN outbox.progress.latency IS 'how long its replies take, in microseconds, if that is long';
+COMMENT ON COLUMN outbox.progress.width IS 'how many requests it can take at once, if they are few';
+COMMENT ON COLUMN outbox.progress.gap IS 'the microseconds between requests that keep it from answering 429';
 COMMENT ON COLUMN outbox.progress.short_of IS 'what it waits for that all share: socket or memory';
 
 -- A large backlog is summed up and searched by the generated columns. With the large sets out of

@@ -48,6 +48,7 @@ feed_create(void *owner, const Policy *policy, const FeedState *state)
 	pace_init(&feed->pace, state->down);
 	feed->pace.answers = state->answering;
 	feed->pace.slow = state->slow;
+	pace_recall(&feed->pace, &state->lessons);
 	feed->pace.retry_after_until = state->retry_after_until;
 	feed->pace.rate_from = state->rate_from;
 	feed->last_chunk = state->last_chunk;

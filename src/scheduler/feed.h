@@ -191,6 +191,7 @@ typedef struct FeedState
 	bool disabled;
 	Instant retry_after_until;
 	Instant rate_from;
+	Lessons lessons;
 } FeedState;
 
 typedef struct Scheduler

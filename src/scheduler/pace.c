@@ -51,6 +51,27 @@ pace_init(Pace *pace, bool down)
 				   .unavailable = down ? FAILURES_FOR_OUTAGE : 0};
 }
 
+/* Only caution is remembered.  That a receiver is quick or wide is soon learned again. */
+Lessons
+pace_lessons(const Pace *pace)
+{
+	bool takes_time = pace->latency >= QUICK_REPLY;
+
+	return (Lessons){takes_time ? pace->latency : 0,
+					 takes_time && pace->window < FIRST_WINDOW ? pace->window : 0,
+					 pace->throttle.limit > 0 ? (int64) (USECS_PER_SEC / pace->throttle.limit) : 0};
+}
+
+void
+pace_recall(Pace *pace, const Lessons *lessons)
+{
+	pace->latency = pace->quickest = pace->last_latency = Max(lessons->latency, 0);
+	if (lessons->window > 0)
+		pace->window = lessons->window;
+	if (lessons->gap > 0)
+		pace->throttle.limit = (double) USECS_PER_SEC / (double) lessons->gap;
+}
+
 /* An operator has changed something, so what we learned of the receiver may be untrue. */
 void
 pace_forgive(Pace *pace)

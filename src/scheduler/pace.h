@@ -63,6 +63,14 @@ typedef struct Pace
 	Instant slowed_at;
 } Pace;
 
+/* What is worth remembering of a receiver after the relay has left.  0 stands for nothing. */
+typedef struct Lessons
+{
+	int64 latency;
+	int window;
+	int64 gap; /* between requests, to stay clear of its 429s */
+} Lessons;
+
 /* How one request went, apart from its reply. */
 typedef struct RequestTiming
 {
@@ -73,6 +81,8 @@ typedef struct RequestTiming
 } RequestTiming;
 
 extern void pace_init(Pace *pace, bool down);
+extern Lessons pace_lessons(const Pace *pace);
+extern void pace_recall(Pace *pace, const Lessons *lessons);
 extern void pace_forgive(Pace *pace);
 extern Instant pace_next_start(Pace *pace, const Policy *policy, ReadyQueue queue, Instant now);
 extern void pace_started(Pace *pace, const Policy *policy, ReadyQueue queue, Instant now);

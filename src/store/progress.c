@@ -91,17 +91,18 @@ static Statement queue_again = {
 	"UPDATE outbox.progress p SET delivered = p.delivered + e.delivered, parked = p.parked + e.parked," \
 	"   down = e.down, slowed = e.slowed, slow = e.slow, disabled = e.disabled, short_of = e.short_of," \
 	"   retry_after_until = e.retry_after_until, rate_from = e.rate_from, saved_at = e.now," \
+	"   latency = nullif(e.latency, 0), width = nullif(e.width, 0), gap = nullif(e.gap, 0)," \
 	"   last_success_at = coalesce(e.success_at, p.last_success_at)," \
 	"   last_error = coalesce(e.error, p.last_error)," \
 	"   last_error_at = CASE WHEN e.error IS NULL THEN p.last_error_at ELSE e.now END," \
 	"   generation = p.generation + (random() < 0.03)::int4, scope = coalesce(e.scope, p.scope)," \
 	"   unrouted = CASE WHEN e.scope IS NULL THEN p.unrouted ELSE e.unrouted END" \
-	" FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)" \
+	" FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)" \
 	"   e (feed, tid, subscriber, delivered, parked, down, slowed, slow, disabled, short_of," \
-	"      retry_after_until, rate_from, now, success_at, error, scope, unrouted)" \
+	"      retry_after_until, rate_from, now, success_at, error, scope, unrouted, latency, width, gap)" \
 	" WHERE " condition " RETURNING feed, p.ctid", \
 	{INT4S, TIDARRAYOID, INT8S, INT8S, INT8S, BOOLS, BOOLS, BOOLS, BOOLS, TEXTS, TIMES, TIMES, TIMES, TIMES, \
-	 TEXTS, SETS, SETS}}
+	 TEXTS, SETS, SETS, INT8S, INT4S, INT8S}}
 
 static Statement save_progress_in_place = SAVE_PROGRESS("p.ctid = tid AND p.subscriber + 0 = e.subscriber");
 static Statement save_progress_by_key = SAVE_PROGRESS("p.subscriber = e.subscriber");
@@ -215,6 +216,7 @@ add_progress(Bulk *bulk, const Saved *saved, int index, Instant now)
 	const Feed *feed = saved->feed;
 	const Subscription *subscription = feed->owner;
 	const Position *position = subscription->position_changed ? &subscription->position : NULL;
+	Lessons lessons = pace_lessons(&feed->pace);
 
 	bulk_add_row(bulk, INT4_CELL(index), {PointerGetDatum(&subscription->progress_tid)},
 				 INT8_CELL(subscription->id), INT8_CELL(feed->journal.delivered),
@@ -225,7 +227,8 @@ add_progress(Bulk *bulk, const Saved *saved, int index, Instant now)
 				 TIME_CELL(now), TIME_CELL(feed->last_success_at),
 				 string_cell(feed->journal.failed ? feed->last_error : NULL),
 				 position ? SET_CELL(&position->scope) : NULL_CELL,
-				 position && position->trails ? SET_CELL(&position->unrouted) : NULL_CELL);
+				 position && position->trails ? SET_CELL(&position->unrouted) : NULL_CELL,
+				 INT8_CELL(lessons.latency), INT4_CELL(lessons.window), INT8_CELL(lessons.gap));
 }
 
 /* Writes the rows that are still to be written, and that the statement finds. */

@@ -29,7 +29,7 @@ static Statement feed_states = {
 	"       EXISTS (SELECT FROM outbox.dead d WHERE d.subscriber = wanted OFFSET 0) AS has_dead,"
 	"       retry_after_until - greatest(saved_at - $2, '0') AS retry_after_until,"
 	"       last_success_at > coalesce(last_error_at, '-infinity') AS answering,"
-	"       down, slow, disabled, rate_from, position"
+	"       down, slow, disabled, rate_from, latency, width, gap, position"
 	" FROM unnest($1) WITH ORDINALITY w (wanted, position)"
 	" LEFT JOIN outbox.progress ON subscriber = wanted",
 	{INT8ARRAYOID, TIMESTAMPTZOID}};
@@ -134,6 +134,7 @@ read_state(StoredSubscriber *stored, const Rows *rows, int index, Instant now)
 		.down = cell_bool(COLUMN(down)),
 		.answering = cell_bool(COLUMN(answering)),
 		.slow = cell_bool(COLUMN(slow)),
+		.lessons = {cell_int8(COLUMN(latency)), cell_int4(COLUMN(width)), cell_int8(COLUMN(gap))},
 		.disabled = cell_bool(COLUMN(disabled)),
 		.retry_after_until = cell_int8(COLUMN(retry_after_until)),
 		.rate_from = Min(cell_int8(COLUMN(rate_from)), now),

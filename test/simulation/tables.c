@@ -261,6 +261,7 @@ write_progress(Tables *tables, const Feed *feed)
 	state->down = pace_is_down(&feed->pace);
 	state->answering = !feed->journal.failed && (state->answering || feed->journal.delivered > 0);
 	state->slow = feed->pace.slow;
+	state->lessons = pace_lessons(&feed->pace);
 	state->disabled = feed->disabled;
 	state->retry_after_until = feed->pace.retry_after_until;
 	state->rate_from = feed->pace.rate_from;

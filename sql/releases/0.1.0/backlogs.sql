@@ -8,10 +8,14 @@ COMMENT ON COLUMN outbox.cursor.unswept IS 'the numbers that expiry has yet to l
 
 ALTER TABLE outbox.progress RENAME held_until TO retry_after_until;
 ALTER TABLE outbox.progress ADD unrouted int8multirange, ADD covered int8multirange,
+    ADD latency bigint, ADD width integer, ADD gap bigint,
     ADD slow boolean NOT NULL DEFAULT false, ADD short_of text, ADD generation bigint DEFAULT 0,
     DROP CONSTRAINT progress_pkey, ADD PRIMARY KEY (subscriber, generation);
 COMMENT ON COLUMN outbox.progress.unrouted IS 'the numbers that it has yet to go through; NULL if it keeps up with the cursor';
 COMMENT ON COLUMN outbox.progress.covered IS 'the numbers that the subscription covered when it was made';
+COMMENT ON COLUMN outbox.progress.latency IS 'how long its replies take, in microseconds, if that is long';
+COMMENT ON COLUMN outbox.progress.width IS 'how many requests it can take at once, if they are few';
+COMMENT ON COLUMN outbox.progress.gap IS 'the microseconds between requests that keep it from answering 429';
 COMMENT ON COLUMN outbox.progress.short_of IS 'what it waits for that all share: socket or memory';
 
 -- A subscriber whose join is pending has yet to go through the numbers of the join.
