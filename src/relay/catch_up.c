@@ -203,7 +203,7 @@ hurry(Subscriber *subscriber)
 }
 
 bool
-catch_up_fall_behind(Subscriber *subscriber)
+catch_up_fall_behind(Subscriber *subscriber, bool is_alone)
 {
 	Position *position = &subscriber->subscription.position;
 
@@ -220,10 +220,7 @@ catch_up_fall_behind(Subscriber *subscriber)
 	set_moved(subscriber, true);
 
 	/* It need not wait out a rest that others have earned, unless the last to skip one was slow. */
-	Instant now = clock_now();
-
-	if (subscriber->trail == TRAIL_URGENT && now < catch_up.groups[TRAIL_URGENT].rested_at &&
-		now >= catch_up.hurry_rested_at && !turns_are_pressed(now))
+	if (subscriber->trail == TRAIL_URGENT && is_alone && clock_now() >= catch_up.hurry_rested_at)
 		hurry(subscriber);
 	return true;
 }

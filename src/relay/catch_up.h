@@ -17,8 +17,8 @@ extern void catch_up_leave(Subscriber *subscriber);
 extern const List *catch_up_followers(const Envelope *envelope);
 extern uint64 catch_up_new_batch(void);
 
-/* Returns false if the subscriber has to go on following. */
-extern bool catch_up_fall_behind(Subscriber *subscriber);
+/* is_alone: few others want the event.  Returns false if it has to go on following. */
+extern bool catch_up_fall_behind(Subscriber *subscriber, bool is_alone);
 
 /* After a feed's turn, in which it may have run out of events. */
 extern void catch_up_if_wanted(Subscriber *subscriber);

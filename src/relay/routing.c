@@ -47,7 +47,7 @@ route(const ScannedEvent *scanned, Instant now)
 		/* A subscriber trails from the start of the batch, so it must have had none of it yet. */
 		if (subscriber->last_batch != batch &&
 			should_trail(subscriber, list_length(followers) > CROWD, now) &&
-			catch_up_fall_behind(subscriber))
+			catch_up_fall_behind(subscriber, list_length(followers) <= CROWD))
 			continue;
 		subscriber->last_batch = batch;
 		feed_route(subscriber->feed, &scanned->entry, now);
