@@ -114,6 +114,7 @@ handshake_prepare(TlsPeer *peer, SSL_CTX *context, bool offers_http2)
 	SSL_CTX_set_cert_verify_callback(context, on_certificate, offers_http2 ? NULL : peer);
 	SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
 	SSL_CTX_sess_set_new_cb(context, on_new_session);
+	SSL_CTX_clear_options(context, SSL_OP_NO_TICKET);
 	SSL_CTX_set_info_callback(context, on_step);
 
 	/* An idle connection then holds 34 kB less. */

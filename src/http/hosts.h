@@ -29,7 +29,8 @@ typedef struct Pool
 	int sockets;
 	int live_sockets; /* less those that their peers have closed */
 	bool multiplexes;
-	bool closes_idle; /* it is retired, and its connections may be keeping each other waiting */
+	bool has_stray_reply; /* so none of its kept connections may be used */
+	bool closes_idle;	  /* it is retired, and its connections may be keeping each other waiting */
 } Pool;
 
 struct Host
@@ -42,6 +43,9 @@ struct Host
 	bool has_name;					/* rather than a literal address */
 	char shunned[INET6_ADDRSTRLEN]; /* the address that last failed, to try the others first */
 	Instant shunned_until;
+	int hung_lookups; /* that go on though their requests have ended */
+	Instant looked_up_at;
+	bool multiplexes; /* its latest reply came over HTTP/2 */
 	TlsPeer tls;
 };
 

@@ -31,6 +31,8 @@
 
 /* Connections that have answered this recently are not suspected for one failure. */
 #define RECENTLY SECONDS(1)
+/* Each look-up holds a thread and two descriptors, so a name that hangs gets few. */
+#define HUNG_LOOKUP_GAP SECONDS(10)
 #define SHUN_FOR SECONDS(60)
 
 /* A request on a new connection is this much later than the others before it looks locked out. */
@@ -46,6 +48,7 @@ struct Http
 	SleepHandler on_sleep;
 	Instant timer_at;
 	Instant tidy_at;
+	Instant polled_at; /* no later than the last look at the idle sockets */
 	TimestampTz settings_time;
 	uint64 settings_hash;
 	pairingheap deadlines; /* the active transfers */
@@ -64,8 +67,14 @@ http_resolver_starts(void *resolver, void *reserved, void *argument)
 {
 	Transfer *transfer = argument;
 	Http *http = transfer->http;
+	Host *host = transfer->pool->host;
+	Instant now = clock_now();
 	sigset_t all;
 
+	transfer->skipped_lookup = host->hung_lookups > 0 && now < host->looked_up_at + HUNG_LOOKUP_GAP;
+	if (transfer->skipped_lookup)
+		return 1;
+	host->looked_up_at = now;
 	transfer->is_resolving = true;
 	sigfillset(&all);
 	if (!http->signals_blocked)
@@ -83,6 +92,13 @@ http_has_status(Transfer *transfer)
 	pool->slowest_answer = Max(pool->slowest_answer, pool->answered_at - transfer->started_at);
 	dlist_delete(&transfer->node);
 	dlist_push_tail(&transfer->http->answered, &transfer->node);
+}
+
+/* A reply that came before the last poll has had its stray bytes dealt with. */
+bool
+http_has_unread_input(Http *http, const Pool *pool)
+{
+	return pool->answered_at >= http->polled_at && sockets_has_idle_input(&http->sockets, pool);
 }
 
 static int
@@ -185,12 +201,32 @@ make_idle(Transfer *transfer)
 	dlist_push_head(&transfer->http->idle, &transfer->node);
 }
 
+/* Before 7.87, libcurl ends a transfer only when its look-up has ended, and no signal stops it. */
+static bool
+would_wait_for_lookup(Http *http)
+{
+	dlist_iter iterator;
+
+	if (CURL_AT_LEAST_VERSION(7, 87, 0))
+		return false;
+	dlist_foreach(iterator, &http->active)
+		if (dlist_container(Transfer, node, iterator.cur)->is_resolving)
+			return true;
+	return !dlist_is_empty(&http->abandoned);
+}
+
+/* Rather than wait for a look-up, this leaves libcurl's handles to the end of the process. */
 void
 http_destroy(Http *http)
 {
 	dlist_head *lists[] = {&http->active, &http->answered, &http->abandoned, &http->failed_setup};
 	dlist_iter iterator;
 
+	if (would_wait_for_lookup(http))
+	{
+		sockets_free(&http->sockets);
+		return;
+	}
 	for (size_t i = 0; i < lengthof(lists); i++)
 		while (!dlist_is_empty(lists[i]))
 			make_idle(dlist_head_element(Transfer, node, lists[i]));
@@ -312,6 +348,7 @@ http_cancel(Transfer *transfer)
 		make_idle(transfer);
 		return;
 	}
+	transfer->pool->host->hung_lookups++;
 	pool_retire(&transfer->http->hosts, transfer->pool);
 	move_to(&transfer->http->abandoned, transfer);
 }
@@ -369,7 +406,8 @@ deserves_another_try(Transfer *transfer, const Reply *reply)
 		return false;
 	if (transfer->has_shunned)
 		host->shunned[0] = '\0';
-	return transfer->has_shunned || host->tls.may_need_http2 != transfer->offers_http2;
+	return transfer->was_turned_back || transfer->has_shunned ||
+		   host->tls.may_need_http2 != transfer->offers_http2;
 }
 
 static void
@@ -381,11 +419,12 @@ finish(Transfer *transfer, CURLcode result)
 
 	if (!handler)
 	{
+		pool->host->hung_lookups--;
 		make_idle(transfer);
 		return;
 	}
 	transfer_judge(transfer, result, &reply);
-	if (pool && transfer->has_surplus && !pool->multiplexes)
+	if (pool && (transfer->has_surplus || transfer->was_turned_back))
 		pool_retire(&transfer->http->hosts, pool);
 	if (pool && reply.outcome == OUTCOME_ACKNOWLEDGED)
 	{
@@ -410,8 +449,9 @@ finish(Transfer *transfer, CURLcode result)
 static void
 time_out(Transfer *transfer)
 {
-	snprintf(transfer->response.error, sizeof(transfer->response.error), "timed out while %s",
-			 transfer->is_resolving ? "looking up the host's name" : "connecting");
+	strlcpy(transfer->response.error,
+			transfer->is_resolving ? LOOKUP_TIMED_OUT : "timed out while connecting",
+			sizeof(transfer->response.error));
 	finish(transfer, CURLE_OPERATION_TIMEDOUT);
 }
 
@@ -554,6 +594,7 @@ act_on_sockets(Http *http, const Ready *ready, int count, Instant now)
 {
 	static Ready all[POLLER_LARGEST_BATCH];
 
+	http->polled_at = now;
 	end_idle_sockets(http, ready, count);
 	if (count == POLLER_BATCH && http->timer_at <= now)
 		end_idle_sockets(http, all, poller_poll(&http->sockets.poller, all, lengthof(all)));

@@ -97,6 +97,22 @@ sockets_end_idle(Sockets *sockets, curl_socket_t fd)
 	return socket->pool;
 }
 
+bool
+sockets_has_idle_input(Sockets *sockets, const Pool *pool)
+{
+	Ready ready[POLLER_BATCH];
+	int count = poller_poll(&sockets->poller, ready, POLLER_BATCH);
+
+	for (int i = 0; i < count; i++)
+	{
+		const Socket *socket = &sockets->by_descriptor[ready[i].socket];
+
+		if (socket->pool == pool && !socket->wanted)
+			return true;
+	}
+	return false;
+}
+
 void
 sockets_end_all_idle(Sockets *sockets, const Pool *pool)
 {

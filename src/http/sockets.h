@@ -26,6 +26,9 @@ extern bool sockets_is_awaited(const Sockets *sockets, curl_socket_t fd);
 /* For one that is ready and not awaited.  Gives its pool if that has now lost a connection. */
 extern Pool *sockets_end_idle(Sockets *sockets, curl_socket_t fd);
 
+/* Whether one of the pool's connections has input, though it carries no request. */
+extern bool sockets_has_idle_input(Sockets *sockets, const Pool *pool);
+
 /* Ends each of the pool's connections that carries no request. */
 extern void sockets_end_all_idle(Sockets *sockets, const Pool *pool);
 

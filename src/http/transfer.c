@@ -17,6 +17,7 @@
 
 /* For headers that are too large, a receiver may end an HTTP/2 connection and all its requests. */
 #define LARGE_HEADERS 4096
+#define READ_BUFFER 2048L
 
 static bool
 is_shunned(const Host *host, const struct curl_sockaddr *address)
@@ -76,7 +77,44 @@ on_tls_context(CURL *easy, void *context, void *argument)
 			   CURLE_SSL_CERTPROBLEM;
 }
 
+/*
+ * Bytes that follow a reply would be taken for the answer to the next request.  The poller finds
+ * those that are still in the socket, but not those that the TLS library has already read.
+ */
+static bool
+has_buffered_input(const Transfer *transfer)
+{
+	const struct curl_tlssessioninfo *tls = NULL;
+
+	return transfer->has_our_tls && transfer->pool->host->tls.trust &&
+		   curl_easy_getinfo(transfer->easy, CURLINFO_TLS_SSL_PTR, &tls) == CURLE_OK &&
+		   tls->internals && SSL_has_pending(tls->internals);
+}
+
+/* Another TLS library than ours cannot be asked, so there a reply of several reads is suspected. */
+static void
+look_for_surplus(Transfer *transfer)
+{
+	if (transfer->pool->multiplexes || !transfer->pool->host->tls.trust)
+		return;
+	transfer->has_surplus = transfer->has_our_tls ? has_buffered_input(transfer) :
+													transfer->response.received >= READ_BUFFER;
+}
+
 #if CURL_AT_LEAST_VERSION(7, 80, 0)
+/* libcurl may hand a connection on before we have heard that its last request has ended. */
+static bool
+may_meet_stray_reply(Transfer *transfer)
+{
+	Pool *pool = transfer->pool;
+
+	if (transfer->has_new_connection || pool->multiplexes || !pool->answered_at)
+		return false;
+	pool->has_stray_reply = pool->has_stray_reply || has_buffered_input(transfer) ||
+							http_has_unread_input(transfer->http, pool);
+	return pool->has_stray_reply;
+}
+
 /*
  * If a kept connection closes with no reply, libcurl sends the request again, up to five times.
  * When to do that is for the scheduler to say.
@@ -90,6 +128,10 @@ on_connected(void *argument, char *remote_ip, char *local_ip, int remote_port, i
 	if (transfer->handshakes == 1 && transfer->pool->host->tls.trust)
 		return CURL_PREREQFUNC_ABORT;
 
+	transfer->was_turned_back = !transfer->response.connected && may_meet_stray_reply(transfer);
+	if (transfer->was_turned_back)
+		return CURL_PREREQFUNC_ABORT;
+
 	transfer->response.cut_off = transfer->response.connected;
 	transfer->response.connected = true;
 	transfer->is_resolving = false;
@@ -99,23 +141,15 @@ on_connected(void *argument, char *remote_ip, char *local_ip, int remote_port, i
 }
 #endif
 
-/*
- * Bytes that follow a reply would be taken for the answer to the next request.  sockets.c finds
- * those that are still in the socket, but not those that the TLS library has already read.
- * Another library than ours cannot be asked, so there a long reply is suspected.
- */
 static void
-look_for_surplus(Transfer *transfer)
+note_protocol(Transfer *transfer)
 {
-	const struct curl_tlssessioninfo *tls = NULL;
+	long version = 0;
 
-	if (!transfer->pool->host->tls.trust)
-		return;
-	if (!transfer->has_our_tls)
-		transfer->has_surplus = transfer->response.received > CURL_MAX_WRITE_SIZE;
-	else if (curl_easy_getinfo(transfer->easy, CURLINFO_TLS_SSL_PTR, &tls) == CURLE_OK &&
-			 tls->internals)
-		transfer->has_surplus = SSL_has_pending(tls->internals);
+	if (transfer->offers_http2)
+		curl_easy_getinfo(transfer->easy, CURLINFO_HTTP_VERSION, &version);
+	transfer->pool->host->multiplexes = version == CURL_HTTP_VERSION_2_0;
+	transfer->pool->multiplexes |= version == CURL_HTTP_VERSION_2_0;
 }
 
 static size_t
@@ -127,6 +161,7 @@ on_header(char *line, size_t one, size_t length, void *argument)
 
 	if (transfer->response.has_headers && !had_headers)
 	{
+		note_protocol(transfer);
 		http_has_status(transfer);
 		look_for_surplus(transfer);
 	}
@@ -171,6 +206,9 @@ set_fixed_options(Transfer *transfer)
 	set_option(WRITEDATA, transfer);
 	set_option(TCP_KEEPALIVE, 1L);
 	set_option(MAXAGE_CONN, 50L);
+
+	/* Old versions refuse this once the handle has a buffer, which then has this size already. */
+	curl_easy_setopt(transfer->easy, CURLOPT_BUFFERSIZE, READ_BUFFER);
 
 	/* Each connection looks the name up, and takes one of its addresses at random. */
 	set_option(DNS_CACHE_TIMEOUT, 0L);
@@ -303,6 +341,8 @@ transfer_prepare(Transfer *transfer, const Endpoint *endpoint, const Message *me
 	set_option(NOBODY, (long) !message);
 	if (message)
 	{
+		/* With thousands of requests in flight, the usual 64 kB for each would add up. */
+		set_option(UPLOAD_BUFFERSIZE, message->body.len > 16384 ? 65536L : 16384L);
 		set_option(POSTFIELDSIZE_LARGE, (curl_off_t) message->body.len);
 		set_option(POSTFIELDS, message->body.data);
 	}
@@ -316,8 +356,8 @@ transfer_enter_pool(Transfer *transfer, Pool *pool)
 
 	transfer->pool = pool;
 	transfer->offers_http2 = peer->may_need_http2;
-	transfer->is_resolving = transfer->has_shunned = false;
-	transfer->has_surplus = transfer->has_new_connection = false;
+	transfer->is_resolving = transfer->has_shunned = transfer->skipped_lookup = false;
+	transfer->has_surplus = transfer->was_turned_back = transfer->has_new_connection = false;
 	transfer->handshakes = 0;
 	transfer->sent_at = transfer->started_at;
 	reply_expect(&transfer->response, transfer->easy);
@@ -327,9 +367,8 @@ transfer_enter_pool(Transfer *transfer, Pool *pool)
 		transfer->easy, CURLOPT_HTTP_VERSION,
 		(long) (transfer->offers_http2 ? CURL_HTTP_VERSION_2TLS : CURL_HTTP_VERSION_1_1));
 
-	/* Waits to learn whether a connection speaks HTTP/2 before opening more. */
-	set_option(PIPEWAIT,
-			   (long) (transfer->offers_http2 && (pool->multiplexes || !pool->answered_at)));
+	/* Waits for a connection that is being opened, if that is likely to speak HTTP/2. */
+	set_option(PIPEWAIT, (long) (transfer->offers_http2 && pool->host->multiplexes));
 	set_option(SHARE, pool->share);
 	return CURLE_OK;
 }
@@ -338,7 +377,6 @@ void
 transfer_judge(Transfer *transfer, CURLcode result, Reply *reply)
 {
 	Response *response = &transfer->response;
-	long version = 0;
 
 	if (transfer->pool)
 		transfer_catch_up(transfer);
@@ -348,13 +386,11 @@ transfer_judge(Transfer *transfer, CURLcode result, Reply *reply)
 		(result == CURLE_SSL_CONNECT_ERROR || result == CURLE_PEER_FAILED_VERIFICATION))
 		snprintf(response->error, sizeof(response->error), "SSL certificate problem: %s",
 				 transfer->pool->host->tls.distrust);
+	if (transfer->pool && transfer->skipped_lookup)
+		strlcpy(response->error, LOOKUP_TIMED_OUT, sizeof(response->error));
 	reply_judge(response, result, reply);
-	if (!response->has_headers)
-		return;
-	reply->connecting = transfer->sent_at - transfer->started_at;
-	if (transfer->offers_http2)
-		curl_easy_getinfo(transfer->easy, CURLINFO_HTTP_VERSION, &version);
-	transfer->pool->multiplexes |= version == CURL_HTTP_VERSION_2_0;
+	if (response->has_headers)
+		reply->connecting = transfer->sent_at - transfer->started_at;
 }
 
 void

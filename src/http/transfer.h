@@ -20,6 +20,7 @@
 #endif
 
 #define FEW_HEADERS 12
+#define LOOKUP_TIMED_OUT "timed out while looking up the host's name"
 
 struct Transfer
 {
@@ -46,10 +47,12 @@ struct Transfer
 	bool needs_own_connection;
 	bool offers_http2;
 	bool is_resolving;
+	bool skipped_lookup; /* because earlier ones of the same name still hang */
 	bool has_new_connection;
-	bool has_surplus; /* more bytes came than its reply */
-	bool has_shunned; /* it has passed over the host's shunned address */
-	int handshakes;	  /* on the connection that it is opening */
+	bool has_surplus;	  /* more bytes came than its reply */
+	bool was_turned_back; /* unsent, from a connection that may hold a stray reply */
+	bool has_shunned;	  /* it has passed over the host's shunned address */
+	int handshakes;		  /* on the connection that it is opening */
 
 	Instant started_at;
 	Instant sent_at;
@@ -75,5 +78,6 @@ extern void transfer_destroy(Transfer *transfer);
 /* http.c */
 extern int http_resolver_starts(void *resolver, void *reserved, void *transfer);
 extern void http_has_status(Transfer *transfer);
+extern bool http_has_unread_input(Http *http, const Pool *pool);
 
 #endif

@@ -4,8 +4,9 @@
  *		Its paths are relative to the data directory.
  *
  * The symbolic link ../dns.NAME lists a name's addresses, with spaces between them.  While it
- * says "hang", a look-up adds a byte to ../hanging and waits.  Any other name does not exist, so
- * none reaches a real resolver.  ../authorities.pem is read in place of the system's bundle.
+ * says "hang", a look-up adds a byte to ../hanging and waits, for a minute at most.  Any other name
+ * does not exist, so none reaches a real resolver.  ../authorities.pem is read in place of the
+ * system's bundle.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -60,8 +61,11 @@ getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
 	read_record(name, record);
 	if (strcmp(record, "hang") == 0 && !note_hanging())
 		return EAI_SYSTEM;
-	for (; strcmp(record, "hang") == 0; read_record(name, record))
-		usleep(20000);
+	for (int i = 0; i < 300 && strcmp(record, "hang") == 0; i++)
+	{
+		usleep(200000);
+		read_record(name, record);
+	}
 
 	*result = NULL;
 	for (char *word = strtok_r(record, " ", &rest); word; word = strtok_r(NULL, " ", &rest))

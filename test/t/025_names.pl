@@ -89,6 +89,10 @@ scenario $node, 'names that hang' => sub ($hook) {
 	like($node->session->sql(q(SELECT error FROM outbox_ping('slow1'))),
 		qr/looking up/, 'outbox_ping gives up too');
 
+	my $lookups = length $node->read_file('hanging');
+	pause(1.5);
+	cmp_ok(length($node->read_file('hanging')) - $lookups, '<=', 30, 'retries pile up no threads');
+
 	resolve($node, "$_.test", '127.0.0.1') for @slow;
 	$node->drain;
 	is($hook->requests, 61, 'once they resolve, each event is sent once');

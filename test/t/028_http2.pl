@@ -19,13 +19,15 @@ for my $kind ('HTTP/2', map { "HTTP/2, or $_" } 'an alert', 'no agreement', 505)
 	scenario $node, $kind => sub ($hook) {
 		my $front = Outbox::Front->new($kind, $hook, $identity);
 		$node->subscribe('s', $front->url, max_attempts => 1);
-		$node->emit_many(100, 'i % 20');
+		$node->emit('a', 0);
+		$node->drain;
+		$node->emit_many(99, 'i % 20');
 		$node->emit('large', 'x' x 1_000_000);
 		$node->drain;
 		is($hook->requests, 101, 'each event arrives once');
 		is($node->sql('SELECT last_error FROM outbox.status'), '', 'with no failure');
 		is_deeply($front->seen('protocol'), ['2.0'], 'over HTTP/2');
-		cmp_ok(@{ $front->seen('connection') }, '<', 8, 'on shared connections');
+		is(@{ $front->seen('connection') }, 1, 'on one connection');
 		is($node->sql(q(SELECT status FROM outbox_ping('s'))), 200, 'outbox_ping works too');
 	};
 }
