@@ -50,7 +50,7 @@ chaos soak: export PG_TEST_TIMEOUT_DEFAULT ?= 300
 
 chaos:
 	@test/bin/packages
-	@SEED=$(or $(SEED),$$$$) EVENTS=$(or $(EVENTS),1000000) CRASHES=$(or $(CRASHES),100) \
+	@SEED=$(or $(SEED),$$$$) EVENTS=$(or $(EVENTS),1000000) CRASHES=$(or $(CRASHES),100) LONG=1 \
 		test/bin/sandbox perl test/t/400_chaos.pl
 
 soak:

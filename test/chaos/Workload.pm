@@ -6,6 +6,7 @@ use warnings;
 use experimental 'signatures';
 
 use Carp qw(confess);
+use Cpanel::JSON::XS qw(decode_json);
 use IPC::Open2 qw(open2);
 use Outbox::Authority;
 use Outbox::Cluster;
@@ -51,17 +52,27 @@ sub node : lvalue ($self) { return $self->{node} }
 sub _start_receiver ($self, $seed)
 {
 	my $authority = Outbox::Authority->new;
-	my $tls = $authority->issue('IP:127.0.0.1');
+	my $tls = $authority->issue('IP:127.0.0.1,DNS:receiver.test');
 	$self->{arrivals} = $self->node->append_file('arrivals', '');
-	$self->{receiver} = open2(my $output, $self->{control},
+	$self->{receiver} = open2($self->{answers}, $self->{control},
 		'node', "${HERE}receiver.js", $seed, $self->{arrivals}, @$tls{qw(key cert)});
 
-	my ($http, $https, $http2) = split ' ', <$output> // confess 'the receiver did not start';
-	$self->node->sql('INSERT INTO receiver VALUES ($1, $2, $3)', @$_)
-	  for [ 'http', "http://127.0.0.1:$http/", undef ],
-	  [ 'https', "https://127.0.0.1:$https/", $authority->pem ],
-	  [ 'http2', "https://127.0.0.1:$http2/", $authority->pem ];
+	my @ports = split ' ', readline($self->{answers}) // confess 'the receiver did not start';
+	for my $protocol (qw(http https http2 remote_http remote_https remote_http2))
+	{
+		my ($scheme, $ca) = $protocol =~ /http$/ ? 'http' : ('https', $authority->pem);
+		$self->node->sql(
+			'INSERT INTO receiver VALUES ($1, $2, $3)', $protocol,
+			"$scheme://127.0.0.1:" . shift(@ports) . '/', $ca);
+	}
 	return;
+}
+
+# Gives network.js a command, and returns its answer.
+sub tell_network ($self, $command)
+{
+	$self->{control}->say($command);
+	return decode_json(readline($self->{answers}) // confess 'the receiver has ended')->[0];
 }
 
 sub _pgbench ($self, $script, $commit, @options)
@@ -148,8 +159,8 @@ sub settle ($self)
 	$self->resolve($self->in_doubt);
 
 	# The receiver still misbehaves, so subscribers get disabled and dead letters are made.
-	my $owed = 'SELECT sum(backlog + dead) FROM outbox.status';
-	while ((my $left = $node->sql($owed)) > 0)
+	my $pending = 'SELECT sum(backlog + dead) FROM outbox.status';
+	while ((my $left = $node->sql($pending)) > 0)
 	{
 		wait_until(
 			sub { "progress:\n" . $node->sql('TABLE outbox.status') },
@@ -158,7 +169,7 @@ sub settle ($self)
 					"SELECT outbox_resume(subscriber), outbox_retry(subscriber) FROM outbox.status
 					 WHERE state IN ('paused', 'disabled') OR dead > 0");
 				$node->sql("SELECT outbox_wait(timeout => '1s')");
-				$node->sql($owed) < $left;
+				$node->sql($pending) < $left;
 			});
 	}
 	$node->drain;

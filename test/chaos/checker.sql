@@ -43,7 +43,7 @@ LANGUAGE sql SET enable_nestloop = off SET enable_mergejoin = off AS $$
     waived AS (SELECT id, bool_or(forgiven) AS forgiven FROM waiver
                WHERE coalesce(subscriber, s.name) = s.name GROUP BY id),
 
-    owed AS MATERIALIZED (
+    due AS MATERIALIZED (
         SELECT f.id, f.turn, f.entity, f.xid, accepted, released, sequence, forgiven
         FROM timely f LEFT JOIN seen USING (id) LEFT JOIN waived USING (id)
         WHERE wants(s, topic, turn) AND NOT pg_visible_in_snapshot(xid, s.opened)),
@@ -51,10 +51,10 @@ LANGUAGE sql SET enable_nestloop = off SET enable_mergejoin = off AS $$
     pair AS MATERIALIZED (
         SELECT id, entity, sequence, released, lag(id) OVER w AS before,
                lag(sequence) OVER w AS before_sequence, lag(released) OVER w AS before_released
-        FROM owed WHERE entity IS NOT NULL AND forgiven IS NULL
+        FROM due WHERE entity IS NOT NULL AND forgiven IS NULL
         WINDOW w AS (PARTITION BY entity ORDER BY turn))
 
-    SELECT 'lost', id, format('entity %s, turn %s', entity, turn) FROM owed
+    SELECT 'lost', id, format('entity %s, turn %s', entity, turn) FROM due
     WHERE accepted IS NULL AND forgiven IS NOT TRUE AND pg_visible_in_snapshot(xid, s.settled)
     UNION ALL
     SELECT CASE WHEN f.id IS NULL THEN 'ghost' WHEN wants(s, f.topic, f.turn) THEN 'changed'
@@ -75,4 +75,14 @@ LANGUAGE sql SET enable_nestloop = off SET enable_mergejoin = off AS $$
     WHERE before IS NOT NULL AND (before_released < a.arrived) IS NOT TRUE
       AND NOT EXISTS (SELECT FROM attempt mate
                       WHERE mate.id = before AND mate.arrived = a.arrived AND mate.place < a.place)
+$$;
+
+-- How often a subscriber behind the faulty network accepted an event again, among those that first
+-- came between these times, in seconds since 1970.
+CREATE FUNCTION remote_repeats(since float8, until float8) RETURNS numeric LANGUAGE sql AS $$
+    SELECT coalesce(sum(repeats), 0)
+    FROM (SELECT count(*) - 1 AS repeats FROM arrival
+          WHERE subscriber IN (SELECT name FROM subscription WHERE name LIKE 'remote%')
+            AND accepted IS NOT NULL
+          GROUP BY subscriber, id HAVING min(arrived) / 1e6 BETWEEN since AND until) events
 $$;

@@ -1,6 +1,6 @@
 -- What operators do. Each action records, in its own transaction, what it changes of the promises.
 
--- A subscriber is owed what had not committed by "opened". By the word of outbox_wait, it has had
+-- A subscriber must get what had not committed by "opened". By the word of outbox_wait, it has had
 -- all that had committed by "settled".
 CREATE TABLE subscription (
     name         text COLLATE "C" PRIMARY KEY,
@@ -129,3 +129,13 @@ BEGIN
     END IF;
     UPDATE subscription SET opened = pg_current_snapshot() WHERE name = s.name AND opened IS NULL;
 END $$;
+
+-- A subscriber behind the faulty network, named for its protocol. Unless it is hasty, its options
+-- are the defaults.
+CREATE FUNCTION enrol_remote(name text, host text, hasty boolean) RETURNS void LANGUAGE sql AS $$
+    INSERT INTO subscription (name, opened) VALUES (name, pg_current_snapshot());
+    SELECT outbox_subscribe(name, replace(url, '127.0.0.1', host) || name, tls_ca => tls_ca)
+    FROM receiver WHERE protocol = name;
+    UPDATE outbox.subscriber s SET timeout = '2s', retry_schedule = '{50ms,200ms}'
+    WHERE s.name = enrol_remote.name AND hasty;
+$$;

@@ -2,9 +2,10 @@
 //
 // Usage: node receiver.js SEED LOG KEY CERTIFICATE
 //
-// It listens on loopback, and prints its ports for HTTP, HTTPS and HTTP/2.  The path of a URL names
-// the subscriber.  LOG gets a row of the table "arrival" for each event of each request.  It ends
-// when its standard input does.
+// It listens on loopback, and prints its ports for HTTP, HTTPS and HTTP/2, and then the three that
+// lead to them through network.js.  The path of a URL names the subscriber.  LOG gets a row of the
+// table "arrival" for each event of each request.  Each line of its standard input is a command for
+// the network, and it ends when that input does.
 'use strict';
 
 const crypto = require('crypto');
@@ -13,6 +14,9 @@ const http = require('http');
 const http2 = require('http2');
 const https = require('https');
 const { performance } = require('perf_hooks');
+const readline = require('readline');
+
+const network = require('./network');
 
 const [seed, logPath, key, cert] = process.argv.slice(2);
 
@@ -73,8 +77,10 @@ function outageStatus(subscriber) {
 	return now >= outage.from && outage.status;
 }
 
-// The status 0 resets the connection.
-function chooseReply(subscriber, events) {
+// The status 0 resets the connection.  A bare 429 has no Retry-After.
+function chooseReply(subscriber, events, request) {
+	if (subscriber.startsWith('remote')) return { status: network.status(subscriber, request), bare: true };
+
 	const outage = outageStatus(subscriber);
 	if (outage) return { status: outage };
 	if (events.filter((event) => isPoison(subscriber, event)).length) return { status: 422 };
@@ -91,7 +97,7 @@ function receive(request, response, body) {
 	const arrived = tick();
 	const subscriber = request.url.slice(1);
 	const events = [JSON.parse(body)].flat();
-	const { status, delay } = chooseReply(subscriber, events);
+	const { status, delay, bare } = chooseReply(subscriber, events, request);
 
 	// The checker counts a refusal from the arrival, since a timeout may come before the reply.
 	function record(accepted) {
@@ -106,7 +112,7 @@ function receive(request, response, body) {
 	function reply() {
 		if (status === 200) record(tick());
 		if (status === 0) return request.stream ? request.stream.close(RESET) : request.socket.destroy();
-		response.writeHead(status, { 'content-length': 0, ...(status === 429 && { 'retry-after': 1 }) });
+		response.writeHead(status, { 'content-length': 0, ...(status === 429 && !bare && { 'retry-after': 1 }) });
 		response.end();
 	}
 
@@ -117,6 +123,8 @@ function receive(request, response, body) {
 
 function serve(request, response) {
 	if (request.stream) request.stream.on('error', () => {});
+	if (request.method === 'HEAD') return response.writeHead(outageStatus(request.url.slice(1)) || 405).end();
+
 	const parts = [];
 	request.on('data', (part) => parts.push(part));
 	request.on('end', () => request.aborted || receive(request, response, Buffer.concat(parts)));
@@ -129,9 +137,12 @@ const servers = [
 ];
 const listening = servers.map((server) => new Promise((resolve) =>
 	server.listen(0, '127.0.0.1', 4096, () => resolve(server.address().port))));
-Promise.all(listening).then((ports) => console.log(ports.join(' ')));
+Promise.all(listening).then(async (ports) =>
+	console.log(...ports.concat(await Promise.all(ports.map(network.listen))).map(String)));
 
-process.stdin.resume().on('end', () => {
+const commands = readline.createInterface({ input: process.stdin });
+commands.on('line', (line) => console.log(network.obey(line)));
+commands.on('close', () => {
 	flush();
 	process.exit();
 });

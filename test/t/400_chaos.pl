@@ -1,14 +1,19 @@
-# The promises hold through crashes and failovers, under load.  See docs/testing.md.
+# The promises hold through crashes, failovers and network faults, under load.  See docs/testing.md.
 use Outbox::Test;
 
 use lib 'test/chaos';
 use File::Path qw(remove_tree);
 use List::Util qw(max shuffle);
+use NetworkFaults;
+use Outbox::Network qw(needs_tls_options);
 use Workload;
+
+needs_tls_options();
 
 my $SEED = $ENV{SEED} // 1;
 my $EVENTS = $ENV{EVENTS} // 25_000;
 my $CRASHES = $ENV{CRASHES} // 9;
+my $LONG = $ENV{LONG} // 0;
 note "SEED=$SEED EVENTS=$EVENTS CRASHES=$CRASHES";
 
 # With a slow WAL writer, a crash takes back more asynchronous commits.
@@ -115,11 +120,18 @@ for my $round (1 .. $CRASHES)
 run_clients(1000);
 $load->await_emits(1000) while $load->committed < $EVENTS;
 
+$load->stop_clients;
+$load->resolve($load->in_doubt);
+
+my $network = NetworkFaults->new($load, $LONG);
+$network->run;
+
 $load->settle;
 note sprintf '%d s: %d events committed, and all are settled', time - $^T, $load->committed;
 $load->promises_hold;
 $load->logs_are_clean(@nodes);
 $load->report_traffic;
+$network->judge;
 
 # The checker must notice each kind of damage to the record of two events that follow each other.
 my $node = $load->node;
