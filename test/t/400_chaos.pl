@@ -51,6 +51,9 @@ sub fail_over ()
 
 	$standby->start;
 	$standby->promote;
+
+	# Or after a crash, pg_ctl would take the start of recovery for the end of the start.
+	$standby->append_settings(hot_standby => 'on');
 	$load->node = $standby;
 	push @nodes, $standby = new_standby($standby);
 	return;
