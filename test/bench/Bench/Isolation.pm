@@ -244,33 +244,55 @@ sub databases ($)
 }
 
 # Of the 40 others, ten each refuse connections, answer 500, fail one request in five, and hang.
-# Their share of memory takes a minute to fill, so the snapshot is taken after that.
-sub snapshot_failing ($)
+sub rig_with_failing ()
 {
 	my $rig = new_rig();
-	my ($other, $hanging, $closed) =
-	  (Bench::Sink->new, hanging_sink(), Outbox::Receiver->new->stop);
+	my ($other, $hanging) = (Bench::Sink->new, hanging_sink());
+	my $closed = Outbox::Receiver->new->stop;
 	my %urls = (
 		down => $closed->url,
 		broken => $other->url(0, 0, 100),
 		flaky => $other->url(0, 0, 20),
 		hanging => $hanging->url);
 	crowd($rig, $_, 10, $urls{$_}, "'{order.placed}'") for sort keys %urls;
-	$rig->sink->expect($rig->traffic(qw(-R 100 -T), scaled(60)));
-	my $holder = $rig->node->session;
-	$holder->sql($_) for 'BEGIN ISOLATION LEVEL REPEATABLE READ', 'SELECT 1';
+	return { rig => $rig, receivers => [ $other, $hanging, $closed ], costs => [] };
+}
 
-	my @costs;
-	for (1 .. 10)
+# Loads the servers side by side for a minute, and notes each relay's microseconds for an event.
+sub load_for_a_minute (@servers)
+{
+	for my $server (@servers)
 	{
-		my $before = relay_cpu_seconds($rig->node);
-		my $events = $rig->traffic(qw(-R 100 -T), scaled(60));
-		$rig->sink->expect($events);
-		push @costs, 1e6 * (relay_cpu_seconds($rig->node) - $before) / $events;
+		$server->{before} = relay_cpu_seconds($server->{rig}->node);
+		$server->{stop} = $server->{rig}->start_traffic(qw(-R 100));
 	}
+	pause(scaled(60));
+	for my $server (@servers)
+	{
+		my $events = $server->{stop}->();
+		$server->{rig}->sink->expect($events);
+		my $seconds = relay_cpu_seconds($server->{rig}->node) - $server->{before};
+		push @{ $server->{costs} }, 1e6 * $seconds / $events;
+	}
+	return;
+}
+
+# The snapshot is taken after a minute, when the failing subscribers have filled their memory. Their
+# backlogs go on growing, so a second server with no snapshot shows what that costs by itself.
+sub snapshot_failing ($)
+{
+	my @servers = map { rig_with_failing() } 1, 2;
+	load_for_a_minute(@servers);
+	my $holder = $servers[0]{rig}->node->session;
+	$holder->sql($_) for 'BEGIN ISOLATION LEVEL REPEATABLE READ', 'SELECT 1';
+	load_for_a_minute(@servers) for 1 .. 10;
+
+	my ($held, $free) = map { $_->{costs} } @servers;
 	return (
-		(map { ('CPU us an event, to ' . ($_ + 1) * scaled(60) . ' s' => $costs[$_]) } keys @costs),
-		'end/start' => ($costs[-2] + $costs[-1]) / ($costs[0] + $costs[1]));
+		(map { ("CPU us an event, minute $_" => $held->[$_]) } 1 .. 10),
+		'end/start' => sum(@$held[ 9, 10 ]) / sum(@$held[ 1, 2 ]),
+		'end/start, no snapshot' => sum(@$free[ 9, 10 ]) / sum(@$free[ 1, 2 ]),
+		'end, snapshot/none' => sum(@$held[ 9, 10 ]) / sum(@$free[ 9, 10 ]));
 }
 
 # The median CPU time of a relay that starts for one event, up to 3 seconds later.
@@ -412,7 +434,7 @@ our @CASES = (
 	{
 		name => 'snapshot_failing',
 		about => 'A snapshot held for 10 minutes, with 40 failing subscribers',
-		targets => ['end/start <= 1.2'],
+		targets => [ 'end/start <= 1.2', 'end, snapshot/none <= 1.2' ],
 		run => \&snapshot_failing
 	},
 	{
