@@ -24,6 +24,7 @@
 #include "http/transfer.h"
 
 #define LONGEST_SEARCH 32
+#define MOST_SPARE 256
 
 /* Once the status is in, the body is read only to keep the connection and to show its start. */
 #define BODY_PATIENCE MILLISECONDS(250)
@@ -236,6 +237,25 @@ http_destroy(Http *http)
 	curl_multi_cleanup(http->multi);
 	hosts_free(&http->hosts);
 	sockets_free(&http->sockets);
+}
+
+/* A burst leaves thousands of handles behind. */
+static void
+free_spare_transfers(Http *http)
+{
+	int count = 0;
+	dlist_mutable_iter iterator;
+
+	dlist_foreach_modify(iterator, &http->idle)
+	{
+		Transfer *transfer = dlist_container(Transfer, node, iterator.cur);
+
+		if (++count <= MOST_SPARE)
+			continue;
+		dlist_delete(&transfer->node);
+		transfer_destroy(transfer);
+		pfree(transfer);
+	}
 }
 
 /* A handle that last served this endpoint needs no setting up. */
@@ -639,6 +659,7 @@ http_run(Http *http, Instant until, bool eager)
 	if (now >= http->tidy_at || http->sockets.open > http->hosts.most_sockets)
 	{
 		hosts_tidy(&http->hosts, &http->sockets.open, now);
+		free_spare_transfers(http);
 		http->tidy_at = now + TIDY_EVERY;
 	}
 	if (any_ended || count > 0)

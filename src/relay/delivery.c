@@ -20,6 +20,13 @@
 #define OTHER_REQUESTS 32
 #define OTHER_TIME MILLISECONDS(1)
 
+/*
+ * So many quick feeds keep the relay busy.  To let them finish before more join is faster for
+ * all, since their connections stay in the processor's cache and each save has fewer rows.
+ */
+#define CROWDED_TURNS 16
+#define FEW_OTHER_REQUESTS 2
+
 /* A turn ends after so many postponed requests, since the next would be postponed too. */
 #define MOST_POSTPONED 8
 #define AFTER_POSTPONING MILLISECONDS(50)
@@ -86,17 +93,19 @@ delivery_take_turns(Instant now, Permit permit)
 {
 	int quick = 0;
 	int others = 0;
+	int turns = 0;
 	Feed *feed;
 
 	budget_tend(now);
 	scheduler_fire_timers(now);
-	for (int i = 0; i < QUICK_TURNS && (feed = scheduler_due_feed(true)); i++)
+	for (; turns < QUICK_TURNS && (feed = scheduler_due_feed(true)); turns++)
 		quick += take_turn(feed, now, permit);
 
 	Instant deadline = NEVER;
+	int most_others = turns >= CROWDED_TURNS ? FEW_OTHER_REQUESTS : OTHER_REQUESTS;
 
-	for (int i = 0;
-		 i < OTHER_TURNS && others < OTHER_REQUESTS && (feed = scheduler_due_feed(false)); i++)
+	for (int i = 0; i < OTHER_TURNS && others < most_others && (feed = scheduler_due_feed(false));
+		 i++)
 	{
 		deadline = Min(deadline, clock_now() + OTHER_TIME);
 		others += take_turn(feed, now, permit);

@@ -35,6 +35,7 @@ static struct
 	Instant failing_served_at;
 	bool serves_failing; /* in this pass, once no other feed is due */
 	bool failing_go_first;
+	bool from_back;
 } turns;
 
 static int
@@ -179,7 +180,11 @@ scheduler_due_feed(bool quick)
 	if (dlist_is_empty(queue))
 		return NULL;
 
-	Feed *feed = dlist_head_element(Feed, due_node, queue);
+	/* Every other turn is the newest's, so that a stray event need not wait for a whole burst. */
+	turns.from_back ^= !quick;
+
+	Feed *feed = !quick && turns.from_back ? dlist_tail_element(Feed, due_node, queue) :
+											 dlist_head_element(Feed, due_node, queue);
 
 	turns_cancel(feed);
 	return feed;
