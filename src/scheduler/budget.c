@@ -134,7 +134,7 @@ free_sockets(int sixteenths)
 static int
 free_for_first(Standing standing)
 {
-	int own = Min(budget.sockets / 64 - budget.in_flight_by[standing], free_sockets(16));
+	int own = Min(budget.sockets / 16 - budget.in_flight_by[standing], free_sockets(15));
 
 	return Max(free_sockets(limits[standing].first), own);
 }

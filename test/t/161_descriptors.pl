@@ -1,6 +1,8 @@
 # 200 slow subscribers want far more sockets than ulimit -n 1024 allows.
 use Outbox::Test;
 
+use List::Util qw(uniq);
+
 my $node = Outbox::Cluster->new(start => 0);
 $node->run('sh', '-c', 'ulimit -n 1024 && exec pg_ctl start -l server.log');
 $node->sql('CREATE EXTENSION outbox');
@@ -13,8 +15,9 @@ $node->sql(
 $node->subscribe('quick', $quick->url, topics => '{quick}');
 
 $node->emit_many(20, 'i');
-$slow->wait_for(1000);
+wait_until('all to have answered', sub { uniq(map { $_->{path} } $slow->accepted) == 200 });
 $slow->answer({ hold => 1 });
+$node->emit_many(5, "'late ' || i");
 wait_until('200 hanging requests', sub { $slow->held >= 200 });
 
 $node->emit_many(100, 'i', 'quick');
@@ -23,8 +26,8 @@ pass('a quick subscriber is served while the slow ones hang');
 
 $slow->answer(200)->release;
 $node->drain;
-is($slow->events, 4000, 'the slow ones get everything');
-is($slow->requests, 4000, 'once');
+is($slow->events, 5000, 'the slow ones get everything');
+is($slow->requests, 5000, 'once');
 is($node->sql('SELECT string_agg(DISTINCT last_error, $1) FROM outbox.status', "\n"),
 	'', 'no request has failed');
 unlike(
