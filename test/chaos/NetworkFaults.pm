@@ -11,7 +11,6 @@ use List::Util qw(shuffle);
 use Outbox::Network qw(fake_network resolve);
 use Outbox::Wait qw(now pause);
 use Test::More;
-use Time::HiRes qw(time);
 
 my $NAME = 'receiver.test';
 my $ENTITIES = 20;
@@ -78,12 +77,16 @@ sub judge ($self)
 	note 'fault|seconds to resume|repeats' if @{ $self->{results} };
 	for my $result (@{ $self->{results} })
 	{
-		my ($name, $wait, @period) = @$result;
+		my ($name, $wait, @turns) = @$result;
 		my $fault = $FAULTS{$name};
-		my $repeats = $self->{load}->node->sql('SELECT remote_repeats($1, $2)', @period);
+		my $repeats = $self->{load}->node->rows('SELECT remote_repeats($1, $2)', @turns);
 
-		note sprintf '  %s|%.1f|%d', $name, $wait, $repeats;
-		cmp_ok($repeats, '<=', ($fault->{cuts} // 0) * $ENTITIES * @SUBSCRIBERS, "$name: repeats");
+		note sprintf '  %s|%.1f|%d', $name, $wait, scalar @$repeats;
+		cmp_ok(
+			scalar @$repeats,
+			'<=',
+			($fault->{cuts} // 0) * $ENTITIES * @SUBSCRIBERS,
+			"$name: repeats") or diag map { "@$_\n" } splice @$repeats, 0, 10;
 		cmp_ok(
 			$wait, '<=',
 			$self->{timeout} + $GRACE + ($fault->{dns} ? $DNS_GRACE : 0),
@@ -97,7 +100,7 @@ sub judge ($self)
 sub _suffer ($self, $name)
 {
 	my $fault = $FAULTS{$name};
-	my $from = time;
+	my $from = $self->_last_turn;
 
 	$self->_emit_for(0.2);
 	$fault->{cause}->($self);
@@ -106,11 +109,12 @@ sub _suffer ($self, $name)
 	$self->_emit_for($self->{long} ? 1 : 0.2);
 	$fault->{until}->($self) if $fault->{until};
 	$self->_drain;
-	push @{ $self->{results} }, [ $name, now() - $healed_at, $from, time ];
+	push @{ $self->{results} }, [ $name, now() - $healed_at, $from, $self->_last_turn ];
 	$self->_tell('heal');
 	return;
 }
 
+sub _last_turn ($self) { return $self->{load}->node->sql('SELECT last_value FROM turn') }
 sub _tell ($self, $command) { return $self->{load}->tell_network($command) }
 
 sub _drain ($self)

@@ -77,12 +77,13 @@ LANGUAGE sql SET enable_nestloop = off SET enable_mergejoin = off AS $$
                       WHERE mate.id = before AND mate.arrived = a.arrived AND mate.place < a.place)
 $$;
 
--- How often a subscriber behind the faulty network accepted an event again, among those that first
--- came between these times, in seconds since 1970.
-CREATE FUNCTION remote_repeats(since float8, until float8) RETURNS numeric LANGUAGE sql AS $$
-    SELECT coalesce(sum(repeats), 0)
-    FROM (SELECT count(*) - 1 AS repeats FROM arrival
+-- A row for each time that a subscriber behind the faulty network accepted an event again.
+CREATE FUNCTION remote_repeats(after_turn bigint, last_turn bigint) RETURNS SETOF text LANGUAGE sql AS $$
+    SELECT format('%s: turn %s, again after %s ms', subscriber, turn, gap / 1000)
+    FROM (SELECT subscriber, turn,
+                 arrived - lag(arrived) OVER (PARTITION BY subscriber, id ORDER BY arrived) AS gap
+          FROM arrival
           WHERE subscriber IN (SELECT name FROM subscription WHERE name LIKE 'remote%')
-            AND accepted IS NOT NULL
-          GROUP BY subscriber, id HAVING min(arrived) / 1e6 BETWEEN since AND until) events
+            AND accepted IS NOT NULL AND turn > after_turn AND turn <= last_turn) acceptances
+    WHERE gap IS NOT NULL
 $$;
