@@ -14,9 +14,21 @@ use AnyEvent::Handle;
 use AnyEvent::Socket qw(tcp_server);
 use IO::Socket::INET;
 use List::Util qw(sum0);
+use Net::SSLeay;
 use Outbox::Request;
 use Socket qw(SOL_SOCKET SO_LINGER);
 use Test::More;
+
+# Net::SSLeay panics if a client says goodbye during the handshake, as GnuTLS does when it refuses
+# a certificate.  That is an end of input like any other.
+{
+	my $read = \&Net::SSLeay::read;
+	no warnings qw(redefine prototype);    ## no critic (ProhibitNoWarnings)
+	*Net::SSLeay::read = sub ($tls) {
+		my $bytes;
+		return eval { $bytes = $read->($tls); 1 } ? $bytes : '';
+	};
+}
 
 # Options:
 #   host    a loopback address, 127.0.0.1 unless given
