@@ -44,8 +44,7 @@ needs_another(const Feed *feed)
 static int64
 price_for(const Feed *feed)
 {
-	if (feed->weight >=
-		Min(EVENTS_PER_CONNECTION * (feed->further_connections + 1), feed_share(feed) / 2))
+	if (feed->behind || feed->queue_lengths[QUEUE_FRESH] >= EVENTS_PER_CONNECTION)
 		return PRICE;
 	return PRICE * Min(1 + scheduler.nbusy / FEEDS_PER_PRICE, MOST_PRICES);
 }
