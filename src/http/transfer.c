@@ -369,6 +369,12 @@ transfer_enter_pool(Transfer *transfer, Pool *pool)
 
 	/* Waits for a connection that is being opened, if that is likely to speak HTTP/2. */
 	set_option(PIPEWAIT, (long) (transfer->offers_http2 && pool->host->multiplexes));
+
+	/*
+	 * libcurl would reset a stream whose body is complete but has not ended yet.  A server takes a
+	 * thousand resets for an attack, and closes the connection with all that is in flight.
+	 */
+	set_option(IGNORE_CONTENT_LENGTH, (long) pool->multiplexes);
 	set_option(SHARE, pool->share);
 	return CURLE_OK;
 }
