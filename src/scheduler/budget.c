@@ -153,6 +153,14 @@ join_queue(Feed *feed, dlist_head *queue, Resource resource, Instant now)
 }
 
 static void
+report(Feed *feed, Resource resource)
+{
+	if (feed->usage.reported != resource)
+		journal_progress(feed);
+	feed->usage.reported = resource;
+}
+
+static void
 leave_queue(Feed *feed)
 {
 	if (feed->usage.awaited == RESOURCE_NONE)
@@ -174,7 +182,10 @@ void
 budget_end_turn(Feed *feed)
 {
 	if (!feed->usage.refused)
+	{
 		leave_queue(feed);
+		report(feed, RESOURCE_NONE);
+	}
 	budget.granted -= feed->usage.granted;
 	feed->usage.granted = false;
 }
@@ -270,14 +281,6 @@ budget_shrink(Instant now)
 {
 	budget.most_bytes = Min(budget.most_bytes / 2, budget.bytes);
 	budget.regrow_at = now + REGROW_AFTER;
-}
-
-static void
-report(Feed *feed, Resource resource)
-{
-	if (feed->usage.reported != resource)
-		journal_progress(feed);
-	feed->usage.reported = resource;
 }
 
 void
