@@ -8,12 +8,14 @@
 #include "reader/reader.h"
 #include "relay/checkpoint.h"
 #include "relay/housekeeping.h"
+#include "relay/load.h"
 #include "relay/sweep.h"
 #include "store/digest.h"
 #include "store/expiry.h"
 #include "store/transaction.h"
 
 #define PAUSE SECONDS(2)
+#define DIGEST_REST 15
 #define BACKLOG_CHECK_EVERY SECONDS(300)
 
 static Instant digest_at;
@@ -43,7 +45,7 @@ digest_block(void *unused)
 	bool more = digest_next_block(transaction_need()->origin, &digested_to, reader_position() + 1);
 
 	transaction_end();
-	digest_at = more ? clock_now() + 2 * (clock_now() - start) : NEVER;
+	digest_at = more ? load_rest_after(start, DIGEST_REST) : NEVER;
 }
 
 static void
