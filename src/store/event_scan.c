@@ -38,7 +38,6 @@ scan_open(ScanView view)
 
 	scan->table = table_open(catalog->event, NoLock);
 	scan->slot = table_slot_create(scan->table, NULL);
-	scan->nblocks = InvalidBlockNumber;
 	InitDirtySnapshot(scan->dirty);
 	scan->snapshot = view == SCAN_WITH_OPEN ? &scan->dirty : GetActiveSnapshot();
 	return scan;
@@ -48,6 +47,8 @@ void
 scan_close(EventScan *scan)
 {
 	ExecDropSingleTupleTableSlot(scan->slot);
+	if (scan->fetcher)
+		table_index_fetch_end(scan->fetcher);
 	if (scan->index_scan)
 	{
 		index_endscan(scan->index_scan);
@@ -174,10 +175,18 @@ scan_fetch(EventScan *scan, const EventRef *event)
 	/* The table may have been rewritten since, so the hint may lead anywhere. */
 	if (ItemPointerIsValid(&tid))
 	{
-		if (scan->nblocks == InvalidBlockNumber)
+		bool call_again = false;
+
+		/* Unlike a plain fetch, this keeps its page for the next event, which is likely there too.
+		 */
+		if (!scan->fetcher)
+		{
 			scan->nblocks = RelationGetNumberOfBlocks(scan->table);
+			scan->fetcher = table_index_fetch_begin(scan->table);
+		}
 		if (ItemPointerGetBlockNumber(&tid) < scan->nblocks &&
-			table_tuple_fetch_row_version(scan->table, &tid, scan->snapshot, scan->slot) &&
+			table_index_fetch_tuple(scan->fetcher, &tid, scan->snapshot, scan->slot, &call_again,
+									NULL) &&
 			read_row(scan)->ref.sequence == event->sequence)
 			return &scan->row;
 	}

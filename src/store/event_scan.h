@@ -20,7 +20,10 @@ typedef struct EventScan
 	TupleTableSlot *slot;
 	Snapshot snapshot;
 	SnapshotData dirty;
-	BlockNumber nblocks; /* invalid until needed */
+
+	/* scan_fetch() */
+	struct IndexFetchTableData *fetcher; /* NULL until needed */
+	BlockNumber nblocks;
 
 	/* scan_seek() and scan_next() */
 	IndexScanDesc index_scan;
