@@ -39,7 +39,8 @@ scenario $node, 'hanging subscribers with large events' => sub ($hook) {
 	$hook->wait_for_requests(16);
 	emit_sized(8, 'i', 'test', 40_000);
 	$hook->wait_for_requests(8, '/s');
-	cmp_ok($hook->requests('/crowd'), '<', 32, 'leave another the memory for several requests at once');
+	cmp_ok($hook->requests('/crowd'),
+		'<', 32, 'leave another the memory for several requests at once');
 };
 
 scenario $node, 'more hanging subscribers than sockets' => sub ($hook) {

@@ -15,7 +15,11 @@ $node->sql(
 $node->subscribe('quick', $quick->url, topics => '{quick}');
 
 $node->emit_many(20, 'i');
-wait_until('all to have answered', sub { uniq(map { $_->{path} } $slow->accepted) == 200 });
+wait_until(
+	'all to have answered',
+	sub {
+		uniq(map { $_->{path} } $slow->accepted) == 200;
+	});
 $slow->answer({ hold => 1 });
 $node->emit_many(5, "'late ' || i");
 wait_until('200 hanging requests', sub { $slow->held >= 200 });

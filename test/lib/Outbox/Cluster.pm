@@ -180,7 +180,11 @@ sub promote ($self)
 	$self->run(qw(pg_ctl promote));
 
 	# pg_ctl returns a moment before a server that was closed to connections opens.
-	wait_until('the promoted server to open', sub { eval { $self->session } });
+	wait_until(
+		'the promoted server to open',
+		sub {
+			eval { $self->session }
+		});
 	return;
 }
 
@@ -206,7 +210,8 @@ sub kill_backend ($self, $pid)
 # asynchronously meanwhile is lost, unless another process has flushed it.
 sub crash_with_unwritten_wal ($self, $work)
 {
-	my $query = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter' AND wait_event = 'WalWriterMain'";
+	my $query =
+	  "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter' AND wait_event = 'WalWriterMain'";
 	my $writer = wait_until('the WAL writer to rest', sub { $self->sql($query) });
 
 	kill 'STOP', $writer;
