@@ -371,7 +371,8 @@ pace_replied(Pace *pace, const Policy *policy, const Reply *reply, const Request
 	/* A Retry-After says all that there is to learn.  A gateway may send a 429, so it shows no
 	 * more. */
 	if (!unavailable && reply->retry_after == 0)
-		throttle_note(&pace->throttle, reply->outcome == OUTCOME_LIMITED, now);
+		throttle_note(&pace->throttle, reply->outcome == OUTCOME_LIMITED, now - timing->latency,
+					  now);
 	if (reply->outcome == OUTCOME_LIMITED)
 	{
 		pace->unanswered_since = now;

@@ -42,7 +42,10 @@ end_period(Throttle *throttle, Instant now)
 
 	if (throttle->rejected > CALM_SHARE * replies &&
 		(throttle->limit > 0 || throttle->rejected >= CLEAR_SIGN))
+	{
 		lower(throttle, throttle->accepted / seconds);
+		throttle->lowered_at = now;
+	}
 	else if (++throttle->calm_periods >= PERIODS_TO_LIFT)
 		*throttle = (Throttle){0};
 	else
@@ -52,8 +55,11 @@ end_period(Throttle *throttle, Instant now)
 }
 
 void
-throttle_note(Throttle *throttle, bool rejected, Instant now)
+throttle_note(Throttle *throttle, bool rejected, Instant sent_at, Instant now)
 {
+	/* A request that went before the last cut says nothing about the new limit. */
+	if (sent_at < throttle->lowered_at)
+		return;
 	if (now >= throttle->period_from + PERIOD)
 		end_period(throttle, now);
 	throttle->accepted += !rejected;
