@@ -4,22 +4,7 @@
  */
 #include "compat.h"
 
-#include <openssl/evp.h>
-
 #include "http/endpoint.h"
-
-static EndpointKey
-key_of(const StringInfoData *text)
-{
-	static EVP_MD *sha256;
-	EndpointKey key;
-
-	if (!sha256)
-		sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
-	if (!sha256 || !EVP_Digest(text->data, text->len, key.bytes, NULL, sha256, NULL))
-		elog(ERROR, "could not compute SHA-256");
-	return key;
-}
 
 void
 endpoint_derive_keys(Endpoint *endpoint)
@@ -36,12 +21,12 @@ endpoint_derive_keys(Endpoint *endpoint)
 		appendStringInfoString(&text, options[i] ? options[i] : "none");
 		appendStringInfoChar(&text, '\0');
 	}
-	endpoint->trust_key = key_of(&text);
+	endpoint->trust_key = fingerprint(text.data, text.len);
 
 	resetStringInfo(&text);
-	appendBinaryStringInfo(&text, (char *) &endpoint->trust_key, sizeof(EndpointKey));
+	appendBinaryStringInfo(&text, (char *) &endpoint->trust_key, sizeof(Fingerprint));
 	appendBinaryStringInfo(&text, endpoint->url,
 						   (int) (authority + strcspn(authority, "/?#") - endpoint->url));
-	endpoint->host_key = key_of(&text);
+	endpoint->host_key = fingerprint(text.data, text.len);
 	pfree(text.data);
 }

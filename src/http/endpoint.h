@@ -8,6 +8,7 @@
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 
+#include "http/fingerprint.h"
 #include "http/signature.h"
 
 typedef enum Format
@@ -16,12 +17,6 @@ typedef enum Format
 	FORMAT_CLOUDEVENTS,
 	FORMAT_RAW,
 } Format;
-
-/* A SHA-256 */
-typedef struct EndpointKey
-{
-	uint8 bytes[32];
-} EndpointKey;
 
 /* Never changed: new options make a new one.  A request in flight does not need it. */
 typedef struct Endpoint
@@ -43,8 +38,8 @@ typedef struct Endpoint
 
 	/* Set by endpoint_derive_keys() */
 	bool uses_tls;
-	EndpointKey trust_key; /* of the three TLS options */
-	EndpointKey host_key;  /* endpoints that agree in this share their connections */
+	Fingerprint trust_key; /* of the three TLS options */
+	Fingerprint host_key;  /* endpoints that agree in this share their connections */
 } Endpoint;
 
 extern void endpoint_derive_keys(Endpoint *endpoint);

@@ -31,7 +31,7 @@ void
 hosts_init(Hosts *hosts, int most_sockets)
 {
 	HASHCTL table = {
-		.keysize = sizeof(EndpointKey), .entrysize = sizeof(Host), .hcxt = CurrentMemoryContext};
+		.keysize = sizeof(Fingerprint), .entrysize = sizeof(Host), .hcxt = CurrentMemoryContext};
 
 	hosts->context = CurrentMemoryContext;
 	hosts->by_key = hash_create("outbox hosts", 16, &table, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);

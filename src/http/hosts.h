@@ -35,7 +35,7 @@ typedef struct Pool
 
 struct Host
 {
-	EndpointKey key;
+	Fingerprint key;
 	Pool *pool; /* the one for new requests; may be NULL */
 	int npools; /* with the retired ones that have yet to end */
 	Instant used_at;

@@ -84,6 +84,13 @@ http_resolver_starts(void *resolver, void *reserved, void *argument)
 	return 0;
 }
 
+static void
+move_to(dlist_head *list, Transfer *transfer)
+{
+	dlist_delete(&transfer->node);
+	dlist_push_tail(list, &transfer->node);
+}
+
 void
 http_has_status(Transfer *transfer)
 {
@@ -91,8 +98,7 @@ http_has_status(Transfer *transfer)
 
 	pool->answered_at = transfer->answered_at = clock_now();
 	pool->slowest_answer = Max(pool->slowest_answer, pool->answered_at - transfer->started_at);
-	dlist_delete(&transfer->node);
-	dlist_push_tail(&transfer->http->answered, &transfer->node);
+	move_to(&transfer->http->answered, transfer);
 }
 
 /* A reply that came before the last poll has had its stray bytes dealt with. */
@@ -105,10 +111,8 @@ http_has_unread_input(Http *http, const Pool *pool)
 static int
 compare_deadlines(const pairingheap_node *a, const pairingheap_node *b, void *unused)
 {
-	Instant first = pairingheap_const_container(Transfer, timer, a)->look_at;
-	Instant second = pairingheap_const_container(Transfer, timer, b)->look_at;
-
-	return (first < second) - (first > second);
+	return pg_cmp_s64(pairingheap_const_container(Transfer, timer, b)->look_at,
+					  pairingheap_const_container(Transfer, timer, a)->look_at);
 }
 
 static int
@@ -184,13 +188,6 @@ leave_pool(Transfer *transfer)
 	if (pool->closes_idle)
 		sockets_end_all_idle(&transfer->http->sockets, pool);
 	pool_leave(&transfer->http->hosts, pool);
-}
-
-static void
-move_to(dlist_head *list, Transfer *transfer)
-{
-	dlist_delete(&transfer->node);
-	dlist_push_tail(list, &transfer->node);
 }
 
 static void

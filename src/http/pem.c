@@ -10,11 +10,11 @@
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
-#include <openssl/sha.h>
 
 #include "lib/stringinfo.h"
 
 #include "base/input.h"
+#include "http/fingerprint.h"
 #include "http/pem.h"
 
 #define PEM_MAX_BYTES (1024 * 1024)
@@ -113,26 +113,11 @@ pem_read_key(const char *pem)
  * Parsing takes from a fraction of a millisecond to tens of them, and thousands of subscribers may
  * share the same text.  So each check remembers a digest of the last text that it passed.
  */
-typedef struct Fingerprint
-{
-	unsigned char bytes[SHA256_DIGEST_LENGTH];
-} Fingerprint;
-
-static Fingerprint
-fingerprint(const char *pem)
-{
-	Fingerprint result;
-
-	if (SHA256((const unsigned char *) pem, strlen(pem), result.bytes) == NULL)
-		elog(ERROR, "could not compute SHA-256");
-	return result;
-}
-
 void
 pem_check_authorities(const char *tls_ca)
 {
 	static Fingerprint passed;
-	Fingerprint given = fingerprint(tls_ca);
+	Fingerprint given = fingerprint(tls_ca, strlen(tls_ca));
 	Certificates *certificates;
 
 	if (memcmp(&given, &passed, sizeof(given)) == 0)
@@ -149,7 +134,8 @@ void
 pem_check_identity(const char *tls_cert, const char *tls_key)
 {
 	static Fingerprint passed[2];
-	Fingerprint given[2] = {fingerprint(tls_cert), fingerprint(tls_key)};
+	Fingerprint given[2] = {fingerprint(tls_cert, strlen(tls_cert)),
+							fingerprint(tls_key, strlen(tls_key))};
 	Certificates *certificates;
 	EVP_PKEY *key;
 	bool has_key;

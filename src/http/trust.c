@@ -19,7 +19,7 @@
 
 struct Trust
 {
-	EndpointKey key;
+	Fingerprint key;
 	int users;
 	bool is_damaged;
 	X509_STORE *authorities; /* NULL for the system's */
@@ -77,7 +77,7 @@ read_authorities(const char *pem)
 Trust *
 trust_acquire(const Endpoint *endpoint)
 {
-	HASHCTL table = {.keysize = sizeof(EndpointKey), .entrysize = sizeof(Trust)};
+	HASHCTL table = {.keysize = sizeof(Fingerprint), .entrysize = sizeof(Trust)};
 	bool found;
 
 	if (!trusts)

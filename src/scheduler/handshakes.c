@@ -19,8 +19,7 @@
 #define FEEDS_PER_PRICE 8
 #define MOST_PRICES 120
 
-/* Time counts as this much sleep in any case, so that a far receiver can widen beside a near one.
- */
+/* One part in so many of all time counts as sleep, so that a feed can widen in a busy relay. */
 #define WAKING_SHARE 16
 
 /* A request that has had no reply for this long may be stuck, and must not hold the others back. */

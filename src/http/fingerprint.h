@@ -1,0 +1,25 @@
+/*
+ * fingerprint.h
+ *		A SHA-256, to stand for a long text.
+ */
+#ifndef OUTBOX_FINGERPRINT_H
+#define OUTBOX_FINGERPRINT_H
+
+#include <openssl/sha.h>
+
+typedef struct Fingerprint
+{
+	unsigned char bytes[SHA256_DIGEST_LENGTH];
+} Fingerprint;
+
+static inline Fingerprint
+fingerprint(const char *text, size_t length)
+{
+	Fingerprint result;
+
+	if (SHA256((const unsigned char *) text, length, result.bytes) == NULL)
+		elog(ERROR, "could not compute SHA-256");
+	return result;
+}
+
+#endif
