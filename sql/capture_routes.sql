@@ -90,7 +90,7 @@ ALTER TABLE sales DETACH PARTITION high;
 TRUNCATE high;
 :events
 
--- Dropping the whole table just ends the capture.
+-- Dropping the whole table is like truncating it.
 INSERT INTO high VALUES (13);
 ALTER TABLE sales ATTACH PARTITION high DEFAULT;
 DROP TABLE highest, sales;
@@ -113,6 +113,49 @@ ALTER TABLE goods DROP sold, ADD position serial;
 ALTER TABLE goods DROP position, ALTER id TYPE int USING id + 1;
 :events
 ALTER TABLE goods DROP CONSTRAINT goods_pkey, ADD PRIMARY KEY (id, cost) INCLUDE (price);
+:events
+
+-- A column that gets another name, or goes, changes the rows that have a value in it.
+CREATE TYPE spot AS (x int, mark size);
+CREATE TABLE bills (id int PRIMARY KEY, shop int, total int, wide bigint, owner int, at spot, size size);
+INSERT INTO bills VALUES (1, 1, 10, 11, 1, (1, 'm'), 'm'), (2, 1, NULL, NULL, 2, NULL, NULL);
+SELECT FROM outbox_capture('bills', columns => '{total,at,size}', tenant_column => 'shop');
+ALTER TABLE bills RENAME total TO narrow;
+ALTER TABLE bills RENAME wide TO total;
+ALTER TABLE bills DROP narrow;
+:events
+ALTER TABLE bills RENAME shop TO former;
+ALTER TABLE bills RENAME id TO number;
+:events
+ALTER TABLE bills RENAME owner TO shop;
+:events
+ALTER TYPE spot RENAME ATTRIBUTE x TO y;
+DROP TYPE size CASCADE;
+:events
+
+-- A table can go with another object, and each of its tenants is told.
+CREATE SCHEMA attic;
+ALTER TABLE bills SET SCHEMA attic;
+CREATE TABLE spots OF spot (PRIMARY KEY (y));
+CREATE TABLE shelves (id int PRIMARY KEY) PARTITION BY RANGE (id);
+CREATE TABLE shelf PARTITION OF shelves DEFAULT;
+CREATE ROLE regress_outbox_owner;
+CREATE TABLE owned (id int PRIMARY KEY);
+ALTER TABLE owned OWNER TO regress_outbox_owner;
+SELECT FROM outbox_capture('spots') a, outbox_capture('shelf') b, outbox_capture('owned') c;
+DROP SCHEMA attic CASCADE;
+DROP TYPE IF EXISTS no_such_type, spot CASCADE;
+DROP TABLE shelves;
+DROP OWNED BY regress_outbox_owner;
+:events
+
+-- Of two tables with one topic, one may have replaced the other.
+CREATE TABLE former (id int PRIMARY KEY);
+CREATE TABLE latter (id int PRIMARY KEY);
+INSERT INTO former VALUES (1);
+SELECT FROM outbox_capture('former', 'shared') a, outbox_capture('latter', 'shared') b;
+DROP TABLE former;
+DROP TABLE former, latter;
 :events
 
 -- Refused, since rows could then change unseen.

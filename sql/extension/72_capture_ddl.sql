@@ -1,18 +1,4 @@
--- How captures follow DDL. These run for every role, with that role's rights.
-
-CREATE FUNCTION outbox.capture_follow_rename() RETURNS event_trigger
-LANGUAGE c SET search_path = pg_catalog, pg_temp
-AS 'MODULE_PATHNAME', 'outbox_capture_follow_rename';
-COMMENT ON FUNCTION outbox.capture_follow_rename IS
-    'internal: gives capture triggers the new name of a renamed column';
-
--- Any of these commands can rename a table's column, whatever kind of object it claims to alter.
-CREATE EVENT TRIGGER outbox_capture_follow_rename ON ddl_command_end
-WHEN TAG IN ('ALTER TABLE', 'ALTER TYPE', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW', 'ALTER FOREIGN TABLE')
-EXECUTE FUNCTION outbox.capture_follow_rename();
-ALTER EVENT TRIGGER outbox_capture_follow_rename ENABLE ALWAYS;
-COMMENT ON EVENT TRIGGER outbox_capture_follow_rename IS
-    'keeps a captured table''s lists of columns right when a column is renamed';
+-- How captures follow DDL. This runs for every role, with that role's rights.
 
 -- It sets no search_path, because it must resolve the command's names just as the command does.
 CREATE FUNCTION outbox.capture_follow_ddl() RETURNS event_trigger
@@ -29,7 +15,7 @@ ALTER EVENT TRIGGER outbox_capture_before_ddl ENABLE ALWAYS;
 ALTER EVENT TRIGGER outbox_capture_before_rewrite ENABLE ALWAYS;
 ALTER EVENT TRIGGER outbox_capture_after_drop ENABLE ALWAYS;
 ALTER EVENT TRIGGER outbox_capture_after_ddl ENABLE ALWAYS;
-COMMENT ON EVENT TRIGGER outbox_capture_before_ddl IS 'emits the rows of a dropped partition, and notes what may be altered';
+COMMENT ON EVENT TRIGGER outbox_capture_before_ddl IS 'emits the rows of a dropped table, and notes what may be altered';
 COMMENT ON EVENT TRIGGER outbox_capture_before_rewrite IS 'reads a captured table''s rows before they are replaced';
 COMMENT ON EVENT TRIGGER outbox_capture_after_drop IS 'keeps a captured table''s primary key and tenant column';
 COMMENT ON EVENT TRIGGER outbox_capture_after_ddl IS 'emits the rows that DDL has changed, and completes new captures and partitions';

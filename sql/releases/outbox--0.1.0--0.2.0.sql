@@ -77,7 +77,7 @@ WHERE extname = 'outbox';
 
 DROP EVENT TRIGGER outbox_capture_follow_rename;
 DROP TABLE outbox.selection;
-DROP FUNCTION outbox.first_open, outbox.trace_chosen, outbox.send_again;
+DROP FUNCTION outbox.capture_follow_rename, outbox.first_open, outbox.trace_chosen, outbox.send_again;
 ALTER TYPE outbox.trace ADD ATTRIBUTE delivered_at timestamptz, ADD ATTRIBUTE tenant text;
 
 \ir ../extension/15_sources.sql

@@ -102,7 +102,7 @@ check_default_topic(Relation table, const char *topic)
 		return;
 	triggers_lock_topic(topic);
 
-	Oid other = triggers_find_topic(topic, RelationGetRelid(table));
+	Oid other = triggers_find_topic(topic, list_make1_oid(RelationGetRelid(table)));
 
 	if (OidIsValid(other))
 		input_refuse(errmsg("table %s is captured under the topic \"%s\" already",
@@ -200,6 +200,8 @@ PG_FUNCTION_INFO_V1(outbox_capture);
 Datum
 outbox_capture(PG_FUNCTION_ARGS)
 {
+	triggers_announce_capture();
+
 	Relation table = open_own_table(fcinfo);
 	Oid id = RelationGetRelid(table);
 	bool is_0_1_0 = PG_NARGS() == 4;

@@ -1,11 +1,12 @@
 /*
  * alteration.c
- *		Emits the changes that ALTER TABLE and ALTER TYPE make to rows, which fire no trigger.
+ *		Emits the changes that DDL makes to the rows of a table that stays, and that fire no
+ *trigger.
  *
- * Those are a new type or expression for a column, a new column that has values, another primary
- * key or another form of it, and a new label for an enum's value.  The table is compared with what
- * it was.  That reads it twice under the command's lock, and so is done only if a receiver could
- * see a difference.
+ * Those are a column that is renamed or dropped or gets a new type or expression, a new column that
+ * has values, another primary key or another form of it, and a change to an enum or a composite
+ * type.  The table is compared with what it was.  That reads it twice under the command's lock, and
+ * so is done only if a receiver could see a difference.
  *
  * That is known late, when the catalogs have changed already.  But the old rows are there until the
  * table is rewritten, and a Capture from before the command still reads them as they were.
@@ -28,8 +29,8 @@
 
 #include "capture/alteration.h"
 #include "capture/comparison.h"
+#include "capture/rename.h"
 #include "capture/restore.h"
-#include "capture/spec.h"
 #include "store/tables.h"
 #include "store/triggers.h"
 
@@ -92,9 +93,16 @@ plan_if_captured(Oid table, LOCKMODE mode)
 	return capture;
 }
 
+/* A command can reach a table in several ways. */
 static Watched *
 watch(Alteration *alteration, Capture *before)
 {
+	ListCell *cell;
+
+	foreach(cell, alteration->watched)
+		if (((Watched *) lfirst(cell))->before->table == before->table)
+			return lfirst(cell);
+
 	Watched *watched = palloc0(sizeof(Watched));
 
 	watched->before = before;
@@ -102,9 +110,27 @@ watch(Alteration *alteration, Capture *before)
 	return watched;
 }
 
+/*
+ * The server allows a rename while a statement is writing to the table, which would go on with the
+ * old names, and while two rows share a deferred key.  It refuses other changes then, and so do we.
+ */
+static void
+require_at_rest(const Capture *capture)
+{
+	Relation table = relation_open(capture->table, NoLock);
+
+	if (table->rd_refcnt > 1 || capture->key.is_deferrable)
+		CheckTableNotInUse(table, "ALTER TABLE");
+	relation_close(table, NoLock);
+}
+
 static void
 read_old_rows(Alteration *alteration, Watched *watched)
 {
+	if (watched->is_compared)
+		return;
+	require_at_rest(watched->before);
+
 	MemoryContext caller = MemoryContextSwitchTo(alteration->context);
 
 	if (alteration->comparison == NULL)
@@ -196,11 +222,11 @@ is_type(Oid type, Oid wanted)
 }
 
 static bool
-uses_type(const Capture *capture, const List *columns, Oid type)
+shows_type(const Capture *capture, Oid type)
 {
 	ListCell *cell;
 
-	foreach(cell, columns)
+	foreach(cell, shown_columns(capture))
 		if (type_contains(capture->converters[lfirst_int(cell) - 1].type, is_type, type))
 			return true;
 	return false;
@@ -208,17 +234,18 @@ uses_type(const Capture *capture, const List *columns, Oid type)
 
 /* A type's definition is not stored in the rows, so they must be read before it changes. */
 static void
-watch_users_of_type(Alteration *alteration, Oid type, List *(*columns)(const Capture *capture))
+watch_users_of_type(Alteration *alteration, Oid type)
 {
 	ListCell *cell;
 
+	triggers_await_captures();
 	foreach(cell, triggers_captured_tables())
 	{
 		LockRelationOid(lfirst_oid(cell), AccessShareLock);
 
 		Capture *before = plan_if_captured(lfirst_oid(cell), NoLock);
 
-		if (before != NULL && uses_type(before, columns(before), type))
+		if (before != NULL && shows_type(before, type))
 		{
 			LockRelationOid(before->table, ShareRowExclusiveLock);
 			read_old_rows(alteration, watch(alteration, before));
@@ -227,18 +254,15 @@ watch_users_of_type(Alteration *alteration, Oid type, List *(*columns)(const Cap
 	}
 }
 
-/* This checks the rights and takes the locks that the command is about to. */
+/* "relation" is locked in that mode, or invalid.  "commands" are those of an ALTER TABLE. */
 static void
-watch_altered_tables(Alteration *alteration, AlterTableStmt *statement)
+watch_relation(Alteration *alteration, Oid relation, LOCKMODE mode, const List *commands)
 {
-	LOCKMODE mode = AlterTableGetLockLevel(statement->cmds);
-	Oid relation = AlterTableLookupRelation(statement, mode);
 	List *tables = OidIsValid(relation) ? tables_altered_with(relation, mode) : NIL;
 	ListCell *table;
 
-	/* An attribute that comes or goes is like a column, but in a key it changes the entity. */
 	if (get_rel_relkind(relation) == RELKIND_COMPOSITE_TYPE)
-		watch_users_of_type(alteration, get_rel_type_id(relation), identifying_columns);
+		watch_users_of_type(alteration, get_rel_type_id(relation));
 	foreach(table, tables)
 	{
 		Capture *before = plan_if_captured(lfirst_oid(table), mode);
@@ -249,9 +273,27 @@ watch_altered_tables(Alteration *alteration, AlterTableStmt *statement)
 
 		Watched *watched = watch(alteration, before);
 
-		foreach(command, statement->cmds)
+		foreach(command, commands)
 			watched->is_recomputed |= recomputes(lfirst(command), before);
 	}
+}
+
+/* This and the next two check the rights and take the locks that the command is about to. */
+static void
+watch_altered_tables(Alteration *alteration, AlterTableStmt *statement)
+{
+	LOCKMODE mode = AlterTableGetLockLevel(statement->cmds);
+
+	watch_relation(alteration, AlterTableLookupRelation(statement, mode), mode, statement->cmds);
+}
+
+static void
+watch_renamed_tables(Alteration *alteration, const RenameStmt *statement)
+{
+	Oid relation = RangeVarGetRelidExtended(statement->relation, AccessExclusiveLock,
+											RVR_MISSING_OK, RangeVarCallbackOwnsRelation, NULL);
+
+	watch_relation(alteration, relation, AccessExclusiveLock, NIL);
 }
 
 static void
@@ -261,7 +303,7 @@ watch_users_of_enum(Alteration *alteration, const AlterEnumStmt *statement)
 	ObjectAddress type = {TypeRelationId, typenameTypeId(NULL, (TypeName *) name), 0};
 
 	check_object_ownership(GetUserId(), OBJECT_TYPE, type, name, NULL);
-	watch_users_of_type(alteration, type.objectId, shown_columns);
+	watch_users_of_type(alteration, type.objectId);
 }
 
 void
@@ -269,9 +311,9 @@ alteration_begin(Node *command)
 {
 	bool alters_table = IsA(command, AlterTableStmt) && may_change_rows((AlterTableStmt *) command);
 	bool renames_label = IsA(command, AlterEnumStmt) && ((AlterEnumStmt *) command)->oldVal != NULL;
+	const RenameStmt *rename = rename_of_column(command);
 
-	if ((!alters_table && !renames_label) || triggers_captured_tables() == NIL ||
-		restore_is_under_way())
+	if ((!alters_table && !renames_label && rename == NULL) || restore_is_under_way())
 		return;
 
 	Alteration *alteration = note_alteration(command);
@@ -279,8 +321,34 @@ alteration_begin(Node *command)
 
 	if (alters_table)
 		watch_altered_tables(alteration, (AlterTableStmt *) command);
-	else
+	else if (renames_label)
 		watch_users_of_enum(alteration, (AlterEnumStmt *) command);
+	else
+		watch_renamed_tables(alteration, rename);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Their types may go too, so the rows are read at once. */
+void
+alteration_begin_cuts(const Node *command, const List *columns)
+{
+	if (columns == NIL || restore_is_under_way())
+		return;
+
+	Alteration *alteration = note_alteration(command);
+	MemoryContext caller = MemoryContextSwitchTo(alteration->context);
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		const ObjectAddress *column = lfirst(cell);
+		Capture *before = plan_if_captured(column->objectId, AccessExclusiveLock);
+
+		if (get_rel_relkind(column->objectId) == RELKIND_COMPOSITE_TYPE)
+			watch_users_of_type(alteration, get_rel_type_id(column->objectId));
+		else if (before != NULL && list_member_int(before->columns, column->objectSubId))
+			read_old_rows(alteration, watch(alteration, before));
+	}
 	MemoryContextSwitchTo(caller);
 }
 
@@ -310,66 +378,61 @@ is_shown_alike(Oid a, Oid b)
 }
 
 static bool
-has_other_identities(const Capture *before, Relation table)
+has_other_identities(const Capture *before, const Capture *after)
 {
 	ListCell *cell;
 
-	if (!equal(key_find(table).columns, before->key.columns))
+	if (!equal(before->key.columns, after->key.columns) || before->tenant != after->tenant)
 		return true;
 	foreach(cell, identifying_columns(before))
 		if (!is_spelt_alike(TupleDescAttr(before->descriptor, lfirst_int(cell) - 1),
-							TupleDescAttr(RelationGetDescr(table), lfirst_int(cell) - 1)))
+							TupleDescAttr(after->descriptor, lfirst_int(cell) - 1)))
 			return true;
 	return false;
 }
 
-/* A change of type that needs no rewrite can still change the JSON, as to timestamptz does. */
+/* Another name, or another type that changes the JSON with no rewrite, as timestamptz does. */
 static bool
-has_other_forms(const Capture *before, Relation table)
+has_other_forms(const Capture *before, const Capture *after)
 {
 	ListCell *cell;
 
 	foreach(cell, before->columns)
 	{
-		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), lfirst_int(cell) - 1);
-		Oid was = before->converters[column->attnum - 1].type;
+		Form_pg_attribute was = TupleDescAttr(before->descriptor, lfirst_int(cell) - 1);
+		Form_pg_attribute is = TupleDescAttr(after->descriptor, lfirst_int(cell) - 1);
 
-		if (!column->attisdropped && !is_shown_alike(was, column->atttypid))
+		if (!list_member_int(after->columns, was->attnum) ||
+			strcmp(NameStr(was->attname), NameStr(is->attname)) != 0 ||
+			!is_shown_alike(was->atttypid, is->atttypid))
 			return true;
 	}
 	return false;
 }
 
-/* Without a rewrite, a new column has values only if the catalog holds one for all rows. */
+/* Without a rewrite, a column that was added has values only if the catalog holds one for all. */
 static bool
-has_new_values(const Capture *before, Relation table, bool is_rewritten)
+has_new_values(const Capture *before, const Capture *after, bool is_rewritten)
 {
-	CaptureSpec spec = capture_spec_read(triggers_find_main(table));
+	ListCell *cell;
 
-	for (int i = before->descriptor->natts; i < RelationGetDescr(table)->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
-
-		if ((is_rewritten || column->atthasmissing) &&
-			capture_spec_covers(&spec, NameStr(column->attname)))
+	foreach(cell, list_difference_int(after->columns, before->columns))
+		if (lfirst_int(cell) <= before->descriptor->natts || is_rewritten ||
+			TupleDescAttr(after->descriptor, lfirst_int(cell) - 1)->atthasmissing)
 			return true;
-	}
 	return false;
 }
 
 static void
 compare_if_changed(Alteration *alteration, Watched *watched, bool is_rewritten)
 {
-	Relation table = try_relation_open(watched->before->table, AccessShareLock);
+	const Capture *before = watched->before;
+	const Capture *after = plan_if_captured(before->table, AccessShareLock);
 
-	if (table == NULL)
-		return;
-	if (triggers_are_on(table) &&
-		((is_rewritten && watched->is_recomputed) || has_other_identities(watched->before, table) ||
-		 has_other_forms(watched->before, table) ||
-		 has_new_values(watched->before, table, is_rewritten)))
+	if (after != NULL &&
+		((is_rewritten && watched->is_recomputed) || has_other_identities(before, after) ||
+		 has_other_forms(before, after) || has_new_values(before, after, is_rewritten)))
 		read_old_rows(alteration, watched);
-	relation_close(table, NoLock);
 }
 
 void
@@ -405,7 +468,7 @@ alteration_end(const Node *command)
 	{
 		Watched *watched = lfirst(cell);
 
-		if (!watched->was_rewritten && !watched->is_compared)
+		if (!watched->was_rewritten)
 			compare_if_changed(alteration, watched, false);
 
 		Capture *after =

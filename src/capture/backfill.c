@@ -17,6 +17,7 @@
  */
 #include "compat.h"
 
+#include "access/htup_details.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
@@ -34,6 +35,7 @@
 #include "utils/memutils.h"
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "base/clock.h"
 #include "base/input.h"
@@ -368,23 +370,23 @@ check_table(Oid table)
 				errhint("Backfill each shard on its own node."));
 }
 
-/* The table itself, or those of its partitions that store rows. */
+/* The table, or its partitions that store rows.  Waiting for their locks here could deadlock. */
 static List *
 list_tables(Backfill *backfill)
 {
 	List *tables = NIL;
 	ListCell *cell;
 
-	foreach(cell, table_with_partitions(backfill->root, AccessShareLock))
+	foreach(cell, table_with_partitions(backfill->root, NoLock))
 	{
-		Relation table = table_open(lfirst_oid(cell), NoLock);
+		HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(lfirst_oid(cell)));
+		Form_pg_class table = tuple != NULL ? (Form_pg_class) GETSTRUCT(tuple) : NULL;
 
-		if (table->rd_rel->relkind == RELKIND_RELATION)
+		if (table != NULL && table->relkind == RELKIND_RELATION)
 		{
-			tables = lappend_oid(tables, lfirst_oid(cell));
-			backfill->expected_rows += Max(table->rd_rel->reltuples, 0);
+			tables = lappend_oid(tables, table->oid);
+			backfill->expected_rows += Max(table->reltuples, 0);
 		}
-		table_close(table, NoLock);
 	}
 	return tables;
 }

@@ -126,7 +126,7 @@ emit_difference(SortedRow *before, SortedRow *after)
 	Image *old = before != NULL ? &before->image : NULL;
 	Image *new = after != NULL ? &after->image : NULL;
 
-	if (old == NULL || new == NULL || !image_is_same_row(old, new) || image_has_news(old, new))
+	if (old == NULL || new == NULL || image_differs(old, new))
 		image_emit_change(either->topic, old, new);
 	MemoryContextSwitchTo(caller);
 	if (before != NULL)

@@ -16,8 +16,10 @@
 
 #include "capture/alteration.h"
 #include "capture/capture.h"
+#include "capture/drop.h"
 #include "capture/install.h"
 #include "capture/partitions.h"
+#include "capture/rename.h"
 #include "capture/rules.h"
 #include "store/tables.h"
 #include "store/triggers.h"
@@ -33,10 +35,7 @@ resolve(const RangeVar *name)
 static bool
 is_table(Oid relation)
 {
-	char kind = get_rel_relkind(relation);
-
-	return kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE ||
-		   kind == RELKIND_FOREIGN_TABLE;
+	return table_holds_rows(relation) || get_rel_relkind(relation) == RELKIND_FOREIGN_TABLE;
 }
 
 static void
@@ -110,6 +109,7 @@ after_create_trigger(void)
 static void
 after_command(const Node *command)
 {
+	rename_follow(command);
 	alteration_end(command);
 	if (IsA(command, AlterTableStmt))
 	{
@@ -156,23 +156,38 @@ after_drops(void)
 	}
 }
 
+static const EventTriggerData *
+require_event_trigger(FunctionCallInfo fcinfo)
+{
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("outbox.%s() must be called as an event trigger",
+					   get_func_name(fcinfo->flinfo->fn_oid)));
+	return (EventTriggerData *) fcinfo->context;
+}
+
+/* outbox.capture_follow_rename(), the only event trigger in the script of 0.1.0 */
+PG_FUNCTION_INFO_V1(outbox_capture_follow_rename);
+Datum
+outbox_capture_follow_rename(PG_FUNCTION_ARGS)
+{
+	rename_follow(require_event_trigger(fcinfo)->parsetree);
+	PG_RETURN_VOID();
+}
+
 /* outbox.capture_follow_ddl() */
 PG_FUNCTION_INFO_V1(outbox_capture_follow_ddl);
 Datum
 outbox_capture_follow_ddl(PG_FUNCTION_ARGS)
 {
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("outbox.capture_follow_ddl() must be called as an event trigger"));
-
-	const EventTriggerData *trigger = (EventTriggerData *) fcinfo->context;
+	const EventTriggerData *trigger = require_event_trigger(fcinfo);
 
 	if (IsBinaryUpgrade)
 		PG_RETURN_VOID();
 	if (strcmp(trigger->event, "ddl_command_start") == 0)
 	{
 		alteration_begin(trigger->parsetree);
-		partitions_before_drop(trigger->parsetree);
+		drop_begin(trigger->parsetree);
 	}
 	else if (strcmp(trigger->event, "table_rewrite") == 0)
 		alteration_before_rewrite(

@@ -64,8 +64,8 @@ json_text(JsonbValue *value)
 	return JsonbToCString(NULL, &document->root, (int) VARSIZE(document));
 }
 
-bool
-image_has_news(const Image *before, const Image *after)
+static bool
+has_news(const Image *before, const Image *after)
 {
 	for (int i = 0; i < after->nfields; i++)
 	{
@@ -80,6 +80,12 @@ image_has_news(const Image *before, const Image *after)
 			return true;
 	}
 	return false;
+}
+
+bool
+image_differs(const Image *a, const Image *b)
+{
+	return !image_is_same_row(a, b) || has_news(a, b) || has_news(b, a);
 }
 
 static void

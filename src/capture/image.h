@@ -26,8 +26,8 @@ typedef struct Image
 extern bool image_is_same_entity(const Image *a, const Image *b);
 extern bool image_is_same_row(const Image *a, const Image *b);
 
-/* Whether a receiver that has "before" lacks a value of "after".  A missing field is null. */
-extern bool image_has_news(const Image *before, const Image *after);
+/* Whether a receiver could tell them apart.  A missing field is null. */
+extern bool image_differs(const Image *a, const Image *b);
 
 /* A payload that can be emitted, for which the fields may be changed.  Either may be NULL. */
 extern Jsonb *image_payload(Image *before, Image *after);

@@ -138,11 +138,17 @@ install_upgrade(Oid table)
 	install_capture(table, &spec);
 }
 
+bool
+install_is_on_shard(Oid table)
+{
+	return shard_suffix(table)[0] != '\0';
+}
+
 /* A restore, which turns check_function_bodies off, is about to make the triggers itself. */
 void
 install_fit_shard(Oid table)
 {
-	if (check_function_bodies && shard_suffix(table)[0] != '\0')
+	if (check_function_bodies && install_is_on_shard(table))
 		install_fit_partition(table);
 }
 

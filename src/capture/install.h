@@ -22,6 +22,7 @@ extern void install_fit_partition(Oid partition);
 
 /* For a table that has just been given a capture's trigger, in case it is a shard of Citus. */
 extern void install_fit_shard(Oid table);
+extern bool install_is_on_shard(Oid table);
 
 /* After ENABLE or DISABLE TRIGGER: the main trigger switches all.  NULL means all names. */
 extern void install_follow_switch(Oid table, const char *name);

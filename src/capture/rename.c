@@ -10,8 +10,8 @@
 #include "compat.h"
 
 #include "access/relation.h"
-#include "commands/event_trigger.h"
 
+#include "capture/rename.h"
 #include "capture/spec.h"
 #include "store/tables.h"
 #include "store/triggers.h"
@@ -38,24 +38,26 @@ rename_in_table(Oid relation, const RenameStmt *rename)
 	relation_close(table, NoLock);
 }
 
-/* outbox.capture_follow_rename(), on ddl_command_end */
-PG_FUNCTION_INFO_V1(outbox_capture_follow_rename);
-Datum
-outbox_capture_follow_rename(PG_FUNCTION_ARGS)
+const RenameStmt *
+rename_of_column(const Node *command)
 {
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("outbox.capture_follow_rename() must be called as an event trigger"));
+	const RenameStmt *rename = (const RenameStmt *) command;
 
-	const RenameStmt *rename = (RenameStmt *) ((EventTriggerData *) fcinfo->context)->parsetree;
-	bool renames_column = IsA(rename, RenameStmt) && (rename->renameType == OBJECT_COLUMN ||
-													  rename->renameType == OBJECT_ATTRIBUTE);
-	List *altered = renames_column ? tables_of_command() : NIL;
+	return IsA(command, RenameStmt) &&
+				   (rename->renameType == OBJECT_COLUMN || rename->renameType == OBJECT_ATTRIBUTE) ?
+			   rename :
+			   NULL;
+}
+
+void
+rename_follow(const Node *command)
+{
+	const RenameStmt *rename = rename_of_column(command);
+	List *altered = rename != NULL ? tables_of_command() : NIL;
 	ListCell *cell;
 
 	if (altered == NIL)
-		PG_RETURN_VOID();
+		return;
 	foreach(cell, tables_altered_with(linitial_oid(altered), NoLock))
 		rename_in_table(lfirst_oid(cell), rename);
-	PG_RETURN_VOID();
 }

@@ -18,7 +18,6 @@
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
 
-#include "capture/capture.h"
 #include "capture/truncate.h"
 #include "event/tenant.h"
 #include "event/topic.h"
@@ -103,7 +102,7 @@ tell_tenant(Capture *capture, TupleTableSlot *row, void *told)
 
 /* A tenant gets only its own events, so each that has rows needs one of its own. */
 static void
-tell_tenants(Relation root, const List *tables)
+tell_tenants(Relation root)
 {
 	HASHCTL layout = {.keysize = TENANT_MAX_BYTES + 1,
 					  .entrysize = TENANT_MAX_BYTES + 1,
@@ -112,7 +111,7 @@ tell_tenants(Relation root, const List *tables)
 		hash_create("outbox tenants", 64, &layout, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
 	ListCell *cell;
 
-	foreach(cell, tables)
+	foreach(cell, table_with_partitions(RelationGetRelid(root), AccessExclusiveLock))
 	{
 		Relation table = table_open(lfirst_oid(cell), NoLock);
 
@@ -120,6 +119,17 @@ tell_tenants(Relation root, const List *tables)
 		table_close(table, NoLock);
 	}
 	hash_destroy(told);
+}
+
+bool
+truncate_topic(Relation table, const Capture *capture)
+{
+	if (strlen(capture->topic) + strlen(".truncated") > TOPIC_MAX_BYTES)
+		return false;
+	emit_truncated(capture->topic, NULL);
+	if (capture->tenant != 0)
+		tell_tenants(table);
+	return true;
 }
 
 void
@@ -134,16 +144,11 @@ truncate_begin(Relation table, MemoryContext command)
 	Capture *capture = capture_plan(table, trigger);
 	List *tables = list_make1_oid(id);
 
-	if (trigger->tgisclone || OidIsValid(triggers_find_topic(capture->topic, id)) ||
-		strlen(capture->topic) + strlen(".truncated") > TOPIC_MAX_BYTES)
-		capture_delete_all(capture);
-	else
-	{
+	if (!trigger->tgisclone && !OidIsValid(triggers_find_topic(capture->topic, tables)) &&
+		truncate_topic(table, capture))
 		tables = table_with_partitions(id, NoLock);
-		emit_truncated(capture->topic, NULL);
-		if (capture->tenant != 0)
-			tell_tenants(table, tables);
-	}
+	else
+		capture_delete_all(capture);
 	note_truncation(tables, command);
 }
 

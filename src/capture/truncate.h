@@ -5,7 +5,7 @@
 #ifndef OUTBOX_CAPTURE_TRUNCATE_H
 #define OUTBOX_CAPTURE_TRUNCATE_H
 
-#include "utils/rel.h"
+#include "capture/capture.h"
 
 /* For the table's BEFORE and AFTER triggers.  "command" lasts as long as the TRUNCATE does. */
 extern void truncate_begin(Relation table, MemoryContext command);
@@ -13,5 +13,8 @@ extern void truncate_end(Relation table);
 
 /* Between those two, changes to the table's rows must emit nothing. */
 extern bool truncate_is_under_way(Oid table);
+
+/* Emits that all rows of the table's topic are gone.  Returns false if the topic is too long. */
+extern bool truncate_topic(Relation table, const Capture *capture);
 
 #endif

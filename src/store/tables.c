@@ -13,7 +13,6 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
-#include "store/sql.h"
 #include "store/tables.h"
 
 static Statement parents = {
@@ -52,18 +51,27 @@ static Statement callable_capture = {
 	.is_volatile = true};
 
 /* The callers keep the user's search_path, by which they resolve the names in a command. */
-static List *
-select_oids(Statement *statement, Oid argument)
+Rows
+tables_query(Statement *statement, Datum *arguments)
 {
 	int level = NewGUCNestLevel();
-	List *oids = NIL;
 
 	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
 					  GUC_ACTION_SAVE, true, 0, false);
+	set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 
-	Rows rows = sql_run(statement, ObjectIdGetDatum(argument));
+	Rows rows = sql_execute(statement, arguments);
 
 	AtEOXact_GUC(true, level);
+	return rows;
+}
+
+static List *
+select_oids(Statement *statement, Oid argument)
+{
+	Rows rows = tables_query(statement, (Datum[]){ObjectIdGetDatum(argument)});
+	List *oids = NIL;
+
 	for (int i = 0; i < rows.count; i++)
 		oids = lappend_oid(oids, DatumGetObjectId(row_at(&rows, i)->value));
 	return oids;
@@ -74,6 +82,14 @@ table_qualified_name(Oid table)
 {
 	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(table)),
 									  get_rel_name(table));
+}
+
+bool
+table_holds_rows(Oid relation)
+{
+	char kind = get_rel_relkind(relation);
+
+	return kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE;
 }
 
 List *

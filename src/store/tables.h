@@ -8,7 +8,15 @@
 #include "nodes/pg_list.h"
 #include "storage/lockdefs.h"
 
+#include "store/sql.h"
+
+/* Runs a query on the catalogs, whatever the session's search_path. */
+extern Rows tables_query(Statement *statement, Datum *arguments);
+
 extern char *table_qualified_name(Oid table);
+
+/* Whether it is an ordinary or a partitioned table. */
+extern bool table_holds_rows(Oid relation);
 
 /* The table first.  The lock is taken on the others. */
 extern List *table_with_partitions(Oid table, LOCKMODE mode);

@@ -28,7 +28,9 @@
 #include "store/triggers.h"
 
 /* Identifies our locks among the advisory ones; SQL uses 1 and 2. */
-#define TOPIC_LOCK_CLASS 0x6F63
+#define CAPTURE_LOCK_CLASS 0x6F63
+#define TOPIC_LOCK 0
+#define CAPTURES_LOCK 1
 
 static const struct
 {
@@ -160,22 +162,40 @@ triggers_captured_tables(void)
 }
 
 Oid
-triggers_find_topic(const char *topic, Oid except)
+triggers_find_topic(const char *topic, const List *except)
 {
-	List *others = list_delete_oid(find_captured(topic), except);
+	List *others = list_difference_oid(find_captured(topic), except);
 
 	return others != NIL ? linitial_oid(others) : InvalidOid;
+}
+
+static void
+take_lock(uint32 kind, uint32 key, LOCKMODE mode)
+{
+	LOCKTAG lock;
+
+	SET_LOCKTAG_ADVISORY(lock, MyDatabaseId, kind, key, CAPTURE_LOCK_CLASS);
+	LockAcquire(&lock, mode, false, false);
 }
 
 void
 triggers_lock_topic(const char *topic)
 {
-	LOCKTAG lock;
+	take_lock(TOPIC_LOCK, hash_bytes((const unsigned char *) topic, (int) strlen(topic)),
+			  ExclusiveLock);
+}
 
-	SET_LOCKTAG_ADVISORY(lock, MyDatabaseId, 0,
-						 hash_bytes((const unsigned char *) topic, (int) strlen(topic)),
-						 TOPIC_LOCK_CLASS);
-	LockAcquire(&lock, ExclusiveLock, false, false);
+void
+triggers_announce_capture(void)
+{
+	take_lock(CAPTURES_LOCK, 0, RowExclusiveLock);
+}
+
+void
+triggers_await_captures(void)
+{
+	take_lock(CAPTURES_LOCK, 0, ShareLock);
+	AcceptInvalidationMessages();
 }
 
 static void

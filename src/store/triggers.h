@@ -36,11 +36,15 @@ extern bool triggers_are_on(Relation table);
 /* The OIDs of all captured tables, with their partitions.  None is locked. */
 extern List *triggers_captured_tables(void);
 
-/* A table other than "except" that is captured under this topic, or InvalidOid. */
-extern Oid triggers_find_topic(const char *topic, Oid except);
+/* A table not in "except" that is captured under this topic, or InvalidOid. */
+extern Oid triggers_find_topic(const char *topic, const List *except);
 
 /* Keeps others from taking the topic until this transaction ends. */
 extern void triggers_lock_topic(const char *topic);
+
+/* The second waits for the transactions that have called the first, and holds off new ones. */
+extern void triggers_announce_capture(void);
+extern void triggers_await_captures(void);
 
 /* Ordinary DDL, with the caller's rights.  The table must be locked, and not open. */
 extern void trigger_create(Oid table, TriggerKind kind, const char *name, const List *arguments);

@@ -54,8 +54,16 @@ sub run_seed ($seed, $schema, %how)
 		await($_) for @writers;
 		$db->sql($backfill) if $round == 1 + $seed % 15;
 	}
+
+	# A row is withheld for another writer's rival until the commit, and DDL can meet it before then.
+	my $withheld = @writers > 1
+	  && $db->sql("SELECT 1 FROM pg_index WHERE indrelid = 'item'::regclass AND NOT indimmediate");
 	my @faults = (
-		mirror_faults($db, "$schema.item", hidden => 'hidden', tenant => $tenant),
+		mirror_faults(
+			$db, "$schema.item",
+			hidden => 'hidden',
+			tenant => $tenant,
+			withheld => $withheld),
 		mirror_faults($db, "$schema.part"));
 	return map { "seed $seed: $_" } @faults;
 }

@@ -33,7 +33,9 @@ CREATE FUNCTION any_command() RETURNS text LANGUAGE sql RETURN pick(
     'SET CONSTRAINTS ALL DEFERRED', 'SET CONSTRAINTS ALL DEFERRED', 'SET CONSTRAINTS ALL IMMEDIATE',
     'ALTER TABLE item DETACH PARTITION low',
     'ALTER TABLE item ATTACH PARTITION low FOR VALUES FROM (MINVALUE) TO (4)',
-    'ALTER TABLE item ALTER n TYPE int USING n / 2');
+    'ALTER TABLE item ALTER n TYPE int USING n / 2',
+    'ALTER TABLE item RENAME ' || pick('memo TO note', 'note TO memo'),
+    'ALTER TABLE item ' || pick('DROP memo', 'ADD memo int DEFAULT 7'));
 
 -- Runs a few statements in a savepoint. Many of them fail, and some savepoints are undone on purpose.
 CREATE FUNCTION act() RETURNS void LANGUAGE plpgsql AS $$
@@ -53,7 +55,7 @@ BEGIN
     PERFORM set_config('test.depth', depth::text, true);
 EXCEPTION WHEN integrity_constraint_violation OR triggered_action_exception OR triggered_data_change_violation
             OR object_not_in_prerequisite_state OR undefined_table OR wrong_object_type OR invalid_object_definition
-            OR cardinality_violation OR transaction_rollback THEN
+            OR undefined_column OR duplicate_column OR datatype_mismatch OR cardinality_violation OR transaction_rollback THEN
     NULL;
 END $$;
 
@@ -83,7 +85,8 @@ DECLARE
         THEN 'CREATE TRIGGER %I BEFORE %s OR TRUNCATE ON %s'
         ELSE 'CREATE CONSTRAINT TRIGGER %I AFTER %s ON %s INITIALLY DEFERRED FOR EACH ROW' END;
 BEGIN
-    EXECUTE format('CREATE TABLE item (id numeric PRIMARY KEY %s, n int, shop int, hidden float8) %s',
+    EXECUTE format('CREATE TABLE item (id numeric PRIMARY KEY %s, n int, shop int, hidden float8,
+                                       memo int DEFAULT 5) %s',
                    deferral, CASE WHEN is_partitioned THEN 'PARTITION BY RANGE (id)' END);
     IF is_partitioned THEN
         CREATE TABLE low PARTITION OF item FOR VALUES FROM (MINVALUE) TO (4);

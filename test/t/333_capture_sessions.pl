@@ -164,6 +164,42 @@ subtest 'SET EXPRESSION' => sub {
 	is_deeply(events(), [ 'inserted sums:10 15', 'deleted sums:5' ], 'or another key');
 };
 
+subtest 'DDL while a capture is not yet committed' => sub {
+	$node->sql('CREATE DATABASE fresh');
+	my $db = $node->session('fresh');
+	$db->sql('CREATE EXTENSION outbox');
+	for (
+		[ 'ALTER TABLE s.t ADD n int DEFAULT 1', 'updated t:1 a' ],
+		[ 'ALTER TABLE s.t RENAME name TO title', 'updated t:1' ],
+		[ "ALTER TYPE s.letter RENAME VALUE 'a' TO 'b'", 'updated t:1 b' ],
+		[ 'DROP SCHEMA s CASCADE', 'truncated t' ])
+	{
+		my ($command, $event) = @$_;
+		$db->sql(<<~'SQL');
+			SET client_min_messages = error;
+			DROP SCHEMA IF EXISTS s CASCADE;
+			CREATE SCHEMA s;
+			CREATE TYPE s.letter AS ENUM ('a');
+			CREATE TABLE s.t (id int PRIMARY KEY, name s.letter);
+			INSERT INTO s.t VALUES (1, 'a');
+			SQL
+		events($db);
+		$db->sql("BEGIN; SELECT outbox_capture('s.t')");
+		my $other = $node->session('fresh')->launch($command);
+		$node->becomes(
+			'SELECT pg_blocking_pids(' . $other->pid . ')',
+			'{' . $db->pid . '}',
+			"$command waits");
+		$db->sql('COMMIT');
+		$other->finish;
+		is_deeply(events($db), [$event], 'and emits');
+	}
+	$db->sql(
+		"CREATE TABLE t (id int PRIMARY KEY); SELECT outbox_capture('t'); INSERT INTO t VALUES (1)"
+	);
+	is($db->sqlstate('DROP SCHEMA public CASCADE'), '00000', 'the extension can go with the table');
+};
+
 subtest 'a key of a composite type' => sub {
 	$node->sql(<<~'SQL');
 		CREATE TYPE place AS (x int);
@@ -176,7 +212,7 @@ subtest 'a key of a composite type' => sub {
 	$node->sql('ALTER TYPE place ADD ATTRIBUTE y int');
 	is_deeply(
 		events(),
-		[ 'deleted places:(1)', 'inserted places:(1,)' ],
+		[ 'deleted places:(1)', 'inserted places:(1,)', 'updated trips:1' ],
 		'gets another entity with a new attribute');
 
 	my $db = $node->begin;

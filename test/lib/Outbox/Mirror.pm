@@ -13,6 +13,7 @@ our @EXPORT_OK = qw(mirror_faults);
 # from the table.  An entity's first event may have any old row, since the table may have had rows.
 #
 # The table's name is its topic.  Options: hidden, an excluded column, and tenant, the tenant's.
+# With the option withheld, an event may also be for a row that the mirror lacks, or repeat one.
 sub mirror_faults ($db, $table, %options)
 {
 	my $events = $db->rows(<<~'SQL', $table);
@@ -34,7 +35,9 @@ sub mirror_faults ($db, $table, %options)
 		my $held = $mirror->{$entity} // ($is_known{$tenant} ? 'null' : undef);
 		my $expected = $verb eq 'read' ? $new : $old;
 		push @faults, "event $sequence, $verb, of $entity expects $expected and finds $held"
-		  if defined $held && $held ne $expected;
+		  if defined $held
+		  && $held ne $expected
+		  && !($options{withheld} && ($held eq 'null' || $held eq $new));
 		$mirror->{$entity} = $new;
 	}
 
