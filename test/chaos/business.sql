@@ -44,7 +44,31 @@ CREATE FUNCTION some_tenant() RETURNS text LANGUAGE sql AS $$
     SELECT CASE floor(8 * random()) WHEN 0 THEN '7' WHEN 1 THEN '77' END
 $$;
 
--- About 25 events. Now and then it is a deep run of one entity, or more savepoints than a backend
+-- A captured table. A key is used once, so a row's delete can have the turn after its last one.
+CREATE TABLE item (id bigint PRIMARY KEY, turn bigint NOT NULL, note text NOT NULL, shop text);
+SELECT outbox_capture('item', tenant_column => 'shop');
+
+CREATE FUNCTION change_item() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    lowest bigint := nextval('turn') - 20000 * random() ^ 4;
+    chosen bigint := (SELECT id FROM item WHERE id >= lowest ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED);
+    verb text := CASE WHEN chosen IS NULL OR random() < 0.2 THEN 'inserted'
+                      WHEN random() < 0.2 THEN 'deleted' ELSE 'updated' END;
+    changed item;
+BEGIN
+    IF verb = 'inserted' THEN
+        INSERT INTO item SELECT n, n, '', some_tenant() FROM nextval('turn') n RETURNING * INTO changed;
+    ELSIF verb = 'updated' THEN
+        UPDATE item SET turn = nextval('turn'), note = note || 'é' WHERE id = chosen RETURNING * INTO changed;
+    ELSE
+        DELETE FROM item WHERE id = chosen RETURNING id, turn + 1, note, shop INTO changed;
+    END IF;
+    INSERT INTO fact VALUES ((SELECT id FROM outbox.event WHERE sequence = (SELECT upper(outbox.emitted_numbers()) - 1)),
+                             changed.turn, DEFAULT, 'item.' || verb, 'item:' || changed.id, length(changed.note),
+                             changed.shop);
+END $$;
+
+-- About 30 events. Now and then it is a deep run of one entity, or more savepoints than a backend
 -- keeps in shared memory.
 CREATE FUNCTION work() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -58,6 +82,7 @@ BEGIN
         PERFORM happen(some_entity(), some_tenant()) FROM generate_series(1, (4 * random())::int);
         BEGIN
             PERFORM happen(some_entity(), some_tenant()) FROM generate_series(1, 1 + (3 * random())::int);
+            PERFORM change_item();
             IF random() < 0.2 THEN
                 RAISE 'roll back to the savepoint';
             END IF;

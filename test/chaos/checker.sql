@@ -23,8 +23,11 @@ CREATE FUNCTION may_see(s subscription, f fact) RETURNS boolean LANGUAGE sql AS 
     SELECT (s.tenant = '*' OR s.tenant IS NOT DISTINCT FROM f.tenant) AND coalesce(f.addressee, s.name) = s.name
 $$;
 
+-- A captured change has its turn inside the row, where the filters do not look.
 CREATE FUNCTION wants(s subscription, f fact) RETURNS boolean LANGUAGE sql AS $$
-    SELECT f.addressee IS NOT NULL OR starts_with(f.topic, s.topic_prefix) AND f.turn % s.turns_mod = 0
+    SELECT f.addressee IS NOT NULL
+        OR starts_with(f.topic, s.topic_prefix)
+           AND (s.turns_mod = 1 OR f.turn % s.turns_mod = 0 AND NOT starts_with(f.topic, 'item.'))
 $$;
 
 -- A row for each broken promise to one subscriber.

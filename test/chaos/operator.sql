@@ -38,6 +38,7 @@ CREATE FUNCTION enrol_residents() RETURNS void LANGUAGE sql AS $$
                  ('single_mortal',  'user.',  2, 3,    true,  'https', 1,   '*'),
                  ('batched_mortal', 'order.', 1, 3,    false, 'http',  20,  '*'),
                  ('batched_replay', '',       3, NULL, true,  'http',  100, '*'),
+                 ('mirror',         'item.',  1, NULL, false, 'https', 1,   '*'),
                  ('tenant_single',  'order.', 1, NULL, true,  'https', 1,   '7'),
                  ('tenant_batched', '',       1, 3,    true,  'http',  20,  '77'))
          residents (name, prefix, turns_mod, max_attempts, replayed, protocol, batch_size, tenant)

@@ -57,9 +57,14 @@ function hash(text) {
 	return result;
 }
 
+// The turn and the note of an event, which a captured change has in its row.
+function facts(data) {
+	return data.new ?? (data.old ? { ...data.old, turn: data.old.turn + 1 } : data);
+}
+
 const refusals = new Map();
 function isPoison(subscriber, event) {
-	if (event.data.turn % ONE_POISON_IN !== 0) return false;
+	if (facts(event.data).turn % ONE_POISON_IN !== 0) return false;
 	const name = subscriber + event.id;
 	refusals.set(name, (refusals.get(name) || 0) + 1);
 	return refusals.get(name) <= POISON_REFUSALS;
@@ -103,8 +108,9 @@ function receive(request, response, body) {
 	function record(accepted) {
 		events.forEach(({ id, type, timestamp, entity, sequence, data, tenant }, place) => {
 			const content = hash(JSON.stringify([type, timestamp, entity, sequence, data]));
+			const { turn, note } = facts(data);
 			unwritten += `${subscriber}\t${arrived}\t${place}\t${accepted}\t${id}\t${type}\t` +
-				`${entity || '\\N'}\t${sequence}\t${data.turn}\t${data.note.length}\t${content}\t${tenant || '\\N'}\n`;
+				`${entity || '\\N'}\t${sequence}\t${turn}\t${note.length}\t${content}\t${tenant || '\\N'}\n`;
 		});
 		if (unwritten.length > 60000 || events.some(({ entity }) => entity === AWAITED_ENTITY)) flush();
 	}
