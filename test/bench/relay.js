@@ -21,9 +21,9 @@ async function post(path, { uid, topic, body }) {
     const signature = createHmac("sha256", "secret").update(`${uid}.${time}.${body}`).digest("base64");
     const headers = { "webhook-id": uid, "webhook-timestamp": time, "webhook-signature": `v1,${signature}` };
     const origin = ca && `https://127.0.0.1:${topic}`;
-    const reply = await pool.request({ origin, path, method: "POST", headers, body });
-    await reply.body.dump();
-    if (reply.statusCode < 300) return;
+    const reply = await pool.request({ origin, path, method: "POST", headers, body }).catch(() => null);
+    await reply?.body.dump();
+    if (reply?.statusCode < 300) return;
     await sleep(100);
   }
 }
