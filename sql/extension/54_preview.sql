@@ -12,9 +12,10 @@ DECLARE
     s outbox.subscriber := outbox.find_subscriber(name);
     number bigint := lower(outbox.only_event(event_id));
 BEGIN
+    -- As if it were addressed to the subscriber, so that only the tenant counts.
     -- The error is the same for another tenant's event as for one that does not exist.
     SELECT p.* INTO url, headers, body FROM outbox.event e, outbox.preview(s.id, e.sequence) p
-    WHERE e.sequence = number AND s.tenant IN ('*', e.tenant);
+    WHERE e.sequence = number AND outbox.matches(s.id, e.origin, s.tenant, '{}', e.origin, e.topic, e.tenant, s.id);
     IF body IS NULL THEN
         RAISE undefined_object USING MESSAGE = format('event %s does not exist', event_id),
             HINT = 'It may be erased, older than outbox.retention, in another open transaction, or not of this subscriber''s tenant.';

@@ -131,7 +131,6 @@ headers_to_sign(const AwsSigner *signer, const Endpoint *endpoint, const char *h
 {
 	List *headers = list_make3(make_pair("host", host),
 							   make_pair("content-type", message_content_type(endpoint)),
-
 							   make_pair(DATE_HEADER, psprintf("%0*d", TIME_WIDTH, 0)));
 	ListCell *cell;
 

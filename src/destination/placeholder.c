@@ -180,8 +180,7 @@ placeholder_read(const char **at, const char *where)
 	return placeholder;
 }
 
-/* Returns false if only the jsonpath executor can tell: lax mode looks into arrays, and strict
- * fails. */
+/* Returns false if only the executor can tell: lax mode looks into arrays, and strict fails. */
 static bool
 follow_names(const Alternative *alternative, JsonText *value)
 {

@@ -239,8 +239,7 @@ residents_admit(Instant now)
 	if (!is_well)
 		residents.retry_at = now + RETRY_AFTER_ERROR;
 
-	/* Eviction follows a save.  Changes load subscribers too, and may leave nothing else to save.
-	 */
+	/* Eviction follows a save.  Changes load subscribers too, and may leave nothing to save. */
 	scheduler.needs_saving |= roster_count_with_tenants() >
 							  Max(residents.left_by_eviction, residents.most) + residents.most / 8;
 	return is_well;

@@ -111,8 +111,7 @@ __sanitizer_cov_trace_pc(void)
 	previous_block = block >> 1;
 }
 
-/* Whether the last input took a new edge, or a known one much more or less often than any before.
- */
+/* Whether the last input took a new edge, or a known one much more or less often than before. */
 static bool
 collect_edges(void)
 {

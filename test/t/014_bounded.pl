@@ -2,7 +2,8 @@
 use Outbox::Test;
 
 my $node =
-  Outbox::Cluster->new(settings => { autovacuum => 'off', 'outbox.tenant_networks' => '127.0.0.1' });
+  Outbox::Cluster->new(
+	settings => { autovacuum => 'off', 'outbox.tenant_networks' => '127.0.0.1' });
 
 sub process_status ($pid, $field)
 {
@@ -10,6 +11,13 @@ sub process_status ($pid, $field)
 	my ($value) = map { /^$field:\s+(\d+)/ } <$status>;
 	close $status;
 	return $value;
+}
+
+sub needs_memory_figures ()
+{
+	plan skip_all => "needs Linux's /proc" unless -e "/proc/$$/status";
+	plan skip_all => 'a sanitizer has its own memory' if ($ENV{COPT} // '') =~ /sanitize/;
+	return;
 }
 
 scenario $node, 'during a request' => sub ($hook) {
@@ -47,8 +55,7 @@ my %backlogs = (
 for my $backlog (sort keys %backlogs)
 {
 	scenario $node, "half a million events $backlog" => sub ($hook) {
-		plan skip_all => "needs Linux's /proc" unless -e "/proc/$$/status";
-		plan skip_all => 'a sanitizer has its own memory' if ($ENV{COPT} // '') =~ /sanitize/;
+		needs_memory_figures();
 
 		my ($status, $entity) = @{ $backlogs{$backlog} };
 		$node->subscribe('s', $hook->url('/s'), topics => '{test}');
@@ -63,8 +70,7 @@ for my $backlog (sort keys %backlogs)
 }
 
 scenario $node, '200 MB of payloads behind a receiver that hangs' => sub ($hook) {
-	plan skip_all => "needs Linux's /proc" unless -e "/proc/$$/status";
-	plan skip_all => 'a sanitizer has its own memory' if ($ENV{COPT} // '') =~ /sanitize/;
+	needs_memory_figures();
 
 	$node->subscribe('s', $hook->url, timeout => '5min');
 	$hook->answer({ hold => 1 });
@@ -77,8 +83,7 @@ scenario $node, '200 MB of payloads behind a receiver that hangs' => sub ($hook)
 };
 
 subtest '50,000 tenants that subscribe in one call' => sub {
-	plan skip_all => "needs Linux's /proc" unless -e "/proc/$$/status";
-	plan skip_all => 'a sanitizer has its own memory' if ($ENV{COPT} // '') =~ /sanitize/;
+	needs_memory_figures();
 
 	$node->restart;
 	$node->sql(
