@@ -147,6 +147,7 @@ sub operator ($)
 	crowd($rig, 'paused', $backlogs, $other->url, "ARRAY['t.' || i]");
 	$rig->sql("UPDATE outbox.subscriber SET paused = true WHERE name <> 's0'");
 	$rig->fill($events, $events, topic => "'t.' || 1 + i % $backlogs");
+	$rig->sql("SELECT outbox_wait('s0')");
 	my $delete_each = sub ($condition) {
 		$delay->(
 			"DO \$\$ DECLARE n bigint; BEGIN
