@@ -132,7 +132,7 @@ prepare_subscribers(const List *changes)
 	if (may_hurry)
 		catch_up_now(trailing);
 	if (nrematched > 0)
-		roster_load(rematched, nrematched);
+		roster_load_wishes(rematched, nrematched);
 }
 
 static void

@@ -151,12 +151,14 @@ add(const StoredSubscriber *stored)
 
 /* Its position in memory is newer than the stored one, and stays. */
 static void
-update(Subscriber *subscriber, const StoredSubscriber *stored)
+update(const Subscription *stored)
 {
-	if (subscriber->feed->policy.paused && !stored->subscription.options.policy.paused)
+	Subscriber *subscriber = roster_find(stored->id);
+
+	if (subscriber->feed->policy.paused && !stored->options.policy.paused)
 		subscriber->feed->resumed_at = clock_now();
 	forget_options(subscriber);
-	set_options(subscriber, &stored->subscription.options);
+	set_options(subscriber, &stored->options);
 	subscriber->last_load = roster.loads;
 	subscriber->filter_use.rested_at = 0;
 	subscriber->feed->policy = subscriber->subscription.options.policy;
@@ -206,7 +208,7 @@ roster_load(const int64 *ids, int nids)
 
 	roster.loads++;
 	foreach(cell, known)
-		update(roster_find(((StoredSubscriber *) lfirst(cell))->subscription.id), lfirst(cell));
+		update(&((StoredSubscriber *) lfirst(cell))->subscription);
 	foreach(cell, unknown)
 		add(lfirst(cell));
 	for (int i = 0; i < nids; i++)
@@ -217,6 +219,27 @@ roster_load(const int64 *ids, int nids)
 			roster_remove(subscriber);
 	}
 	return restored;
+}
+
+void
+roster_load_wishes(const int64 *ids, int nids)
+{
+	ListCell *cell;
+
+	transaction_end();
+	transaction_need();
+	foreach(cell, subscriptions_load_wishes(ids, nids))
+	{
+		const Wish *wish = lfirst(cell);
+		Subscription wished = {
+			.id = wish->subscriber,
+			.options = options_copy(&roster_find(wish->subscriber)->subscription.options)};
+
+		wished.options.interest.topics = wish->topics;
+		wished.options.filter = wish->filter;
+		update(&wished);
+	}
+	transaction_end();
 }
 
 static void

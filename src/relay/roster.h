@@ -13,10 +13,13 @@ extern void roster_init(MemoryContext context);
 
 /*
  * Adds, updates and removes the subscribers with these ids.  It has a transaction to itself, and
- * changes nothing if it raises an error.  Returns the ids, among
- * those, of subscribers that exist but belong to another installation, as a list of int64 *.
+ * changes nothing if it raises an error.  Returns the ids, among those, of subscribers that exist
+ * but belong to another installation, as a list of int64 *.
  */
 extern List *roster_load(const int64 *ids, int nids);
+
+/* Loads only the topics and filters, of subscribers that are in memory. */
+extern void roster_load_wishes(const int64 *ids, int nids);
 
 /* Adds those that are not in memory, and leaves the others as they are.  It reuses the array. */
 extern void roster_load_missing(SubscriberIds wanted);

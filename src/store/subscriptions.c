@@ -22,6 +22,9 @@
 static Statement some_subscriptions = {SUBSCRIPTION_COLUMNS " WHERE s.id = ANY ($1)",
 									   {INT8ARRAYOID}};
 
+static Statement some_wishes = {
+	"SELECT id, topics, filter FROM outbox.subscriber WHERE id = ANY ($1)", {INT8ARRAYOID}};
+
 /* One that has yet to join is loaded when it does, and until then the change claims its events. */
 #define HAS_JOINED(id) \
 	"NOT EXISTS (SELECT FROM outbox.change c WHERE c.subscriber = " id \
@@ -104,26 +107,32 @@ read_interest(const Rows *rows, int index)
 					  .topics = DatumGetArrayTypeP(COLUMN(topics)->value)};
 }
 
+static JsonPath *
+read_filter(const Rows *rows, int index)
+{
+	return COLUMN(filter)->isnull ? NULL : DatumGetJsonPathP(COLUMN(filter)->value);
+}
+
 static Options
 read_options(const Rows *rows, int index)
 {
-	Options options = {
-		.name = cell_string(COLUMN(name)),
-		.interest = read_interest(rows, index),
-		.filter = COLUMN(filter)->isnull ? NULL : DatumGetJsonPathP(COLUMN(filter)->value),
-		.policy =
-			{
-				.paused = cell_bool(COLUMN(paused)),
-				.batch_size = cell_int4(COLUMN(batch_size)),
-				.max_in_flight = cell_int4(COLUMN(max_in_flight)),
-				.max_attempts = cell_int4(COLUMN(max_attempts)),
-				.rate_limit =
-					COLUMN(rate_limit)->isnull ? 0 : DatumGetFloat8(COLUMN(rate_limit)->value),
-				.timeout = cell_microseconds(COLUMN(timeout)),
-				.disable_after = cell_microseconds(COLUMN(disable_after)),
-				.max_age = cell_microseconds(COLUMN(max_age)),
-			},
-		.log_successes = cell_bool(COLUMN(log_successes))};
+	Options options = {.name = cell_string(COLUMN(name)),
+					   .interest = read_interest(rows, index),
+					   .filter = read_filter(rows, index),
+					   .policy =
+						   {
+							   .paused = cell_bool(COLUMN(paused)),
+							   .batch_size = cell_int4(COLUMN(batch_size)),
+							   .max_in_flight = cell_int4(COLUMN(max_in_flight)),
+							   .max_attempts = cell_int4(COLUMN(max_attempts)),
+							   .rate_limit = COLUMN(rate_limit)->isnull ?
+												 0 :
+												 DatumGetFloat8(COLUMN(rate_limit)->value),
+							   .timeout = cell_microseconds(COLUMN(timeout)),
+							   .disable_after = cell_microseconds(COLUMN(disable_after)),
+							   .max_age = cell_microseconds(COLUMN(max_age)),
+						   },
+					   .log_successes = cell_bool(COLUMN(log_successes))};
 
 	options.policy.batch_size = Min(Max(options.policy.batch_size, 1), PG_UINT16_MAX);
 	options.policy.max_in_flight = Min(Max(options.policy.max_in_flight, 1), PG_UINT16_MAX);
@@ -157,6 +166,24 @@ subscriptions_load(const int64 *ids, int nids)
 		subscribers = lappend(subscribers, stored);
 	}
 	return subscribers;
+}
+
+List *
+subscriptions_load_wishes(const int64 *ids, int nids)
+{
+	Rows result = sql_run(&some_wishes, int8_array(ids, nids));
+	const Rows *rows = &result;
+	List *wishes = NIL;
+
+	for (int index = 0; index < rows->count; index++)
+	{
+		Wish *wish = palloc(sizeof(Wish));
+
+		*wish = (Wish){cell_int8(COLUMN(id)), DatumGetArrayTypeP(COLUMN(topics)->value),
+					   read_filter(rows, index)};
+		wishes = lappend(wishes, wish);
+	}
+	return wishes;
 }
 
 static SubscriberIds

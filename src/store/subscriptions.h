@@ -33,6 +33,17 @@ extern bool subscriptions_have_tenants(void);
 /* Returns a List of StoredSubscriber, without their states. */
 extern List *subscriptions_load(const int64 *ids, int nids);
 
+/* The options that routing needs, and that can change. */
+typedef struct Wish
+{
+	int64 subscriber;
+	ArrayType *topics;
+	JsonPath *filter;
+} Wish;
+
+/* Returns a List of those, much sooner than all the options could be loaded. */
+extern List *subscriptions_load_wishes(const int64 *ids, int nids);
+
 /* Fills in their states.  This may write. */
 extern void subscriptions_load_states(const List *subscribers, Instant now);
 

@@ -63,6 +63,23 @@ subscriptions_load(const int64 *ids, int nids)
 	return loaded;
 }
 
+List *
+subscriptions_load_wishes(const int64 *ids, int nids)
+{
+	List *wishes = NIL;
+	ListCell *cell;
+
+	foreach(cell, subscriptions_load(ids, nids))
+	{
+		const Subscription *stored = &((StoredSubscriber *) lfirst(cell))->subscription;
+		Wish *wish = palloc(sizeof(Wish));
+
+		*wish = (Wish){stored->id, stored->options.interest.topics, stored->options.filter};
+		wishes = lappend(wishes, wish);
+	}
+	return wishes;
+}
+
 void
 subscriptions_load_states(const List *subscribers, Instant now)
 {
