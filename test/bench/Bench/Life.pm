@@ -55,13 +55,15 @@ sub gigabytes ($rig)
 }
 
 # The first events came faster than the later ones, so a fixed retention would not keep their number.
+# Only the relay is told, since each reload of the server puts the next autovacuum off.
 sub retain_only ($rig, $count)
 {
 	my $seconds = $rig->sql(<<~"SQL");
 		SELECT ceil(extract(epoch FROM now() - emitted_at)) FROM outbox.event
 		WHERE sequence >= (SELECT max(sequence) FROM outbox.event) - $count ORDER BY sequence LIMIT 1
 		SQL
-	$rig->node->configure('outbox.retention' => $seconds);
+	$rig->node->append_settings('outbox.retention' => $seconds);
+	kill 'HUP', $rig->node->relay_pid;
 	return;
 }
 
