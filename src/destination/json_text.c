@@ -11,12 +11,19 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
+/* A quote ends the string unless an odd number of backslashes precede it. */
 static inline const char *
 skip_string(const char *at)
 {
-	for (at++; *at != '"'; at++)
-		at += *at == '\\';
-	return at + 1;
+	for (;;)
+	{
+		const char *escapes = at = strchr(at + 1, '"');
+
+		while (escapes[-1] == '\\')
+			escapes--;
+		if ((at - escapes) % 2 == 0)
+			return at + 1;
+	}
 }
 
 /* The value is a member's, so a comma or a closing brace follows it. */

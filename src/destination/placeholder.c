@@ -255,6 +255,7 @@ evaluate(const Placeholder *placeholder, Source *event)
 static void
 append_escaped(StringInfo out, JsonText value)
 {
+	static const bool needs_escape[256] = {['"'] = true, ['\\'] = true};
 	char *end = json_extend(out, 2 * value.length);
 
 	for (int i = 0; i < value.length; i++)
@@ -262,7 +263,7 @@ append_escaped(StringInfo out, JsonText value)
 		char c = value.data[i];
 
 		*end = '\\';
-		end += c == '"' || c == '\\';
+		end += needs_escape[(unsigned char) c];
 		*end++ = c;
 	}
 	out->len = (int) (end - out->data);
