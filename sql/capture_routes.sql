@@ -133,6 +133,14 @@ ALTER TYPE spot RENAME ATTRIBUTE x TO y;
 DROP TYPE size CASCADE;
 :events
 
+-- So does one of a table whose rows are the values of a captured column.
+CREATE TABLE address (street text);
+CREATE TABLE letters (id int PRIMARY KEY, stops address[]);
+INSERT INTO letters VALUES (1, '{(a)}');
+SELECT FROM outbox_capture('letters');
+ALTER TABLE address RENAME street TO road;
+:events
+
 -- A table can go with another object, and each of its tenants is told.
 CREATE SCHEMA attic;
 ALTER TABLE bills SET SCHEMA attic;
@@ -146,7 +154,10 @@ SELECT FROM outbox_capture('spots') a, outbox_capture('shelf') b, outbox_capture
 DROP SCHEMA attic CASCADE;
 DROP TYPE IF EXISTS no_such_type, spot CASCADE;
 DROP TABLE shelves;
+REVOKE SELECT ON pg_depend, pg_shdepend FROM public;
+SET ROLE regress_outbox_owner;
 DROP OWNED BY regress_outbox_owner;
+RESET ROLE;
 :events
 
 -- Of two tables with one topic, one may have replaced the other.

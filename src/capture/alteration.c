@@ -77,7 +77,7 @@ note_alteration(const Node *command)
 	return alteration;
 }
 
-/* NULL unless the table stores rows, and its changes are being emitted. */
+/* NULL unless the table stores its rows, and its changes are being emitted. */
 static Capture *
 plan_if_captured(Oid table, LOCKMODE mode)
 {
@@ -87,7 +87,7 @@ plan_if_captured(Oid table, LOCKMODE mode)
 	if (relation == NULL)
 		return NULL;
 	if (relation->rd_rel->relkind == RELKIND_RELATION && triggers_are_on(relation) &&
-		key_find(relation).columns != NIL)
+		key_find(relation).columns != NIL && !table_is_distributed(table))
 		capture = capture_plan_as(relation, relation);
 	relation_close(relation, NoLock);
 	return capture;
@@ -258,13 +258,15 @@ watch_users_of_type(Alteration *alteration, Oid type)
 static void
 watch_relation(Alteration *alteration, Oid relation, LOCKMODE mode, const List *commands)
 {
-	List *tables = OidIsValid(relation) ? tables_altered_with(relation, mode) : NIL;
 	ListCell *table;
 
-	if (get_rel_relkind(relation) == RELKIND_COMPOSITE_TYPE)
-		watch_users_of_type(alteration, get_rel_type_id(relation));
-	foreach(table, tables)
+	if (!OidIsValid(relation))
+		return;
+	foreach(table, list_append_unique_oid(tables_altered_with(relation, mode), relation))
 	{
+		if (table_serves_as_type(lfirst_oid(table)))
+			watch_users_of_type(alteration, get_rel_type_id(lfirst_oid(table)));
+
 		Capture *before = plan_if_captured(lfirst_oid(table), mode);
 		ListCell *command;
 
@@ -344,9 +346,9 @@ alteration_begin_cuts(const Node *command, const List *columns)
 		const ObjectAddress *column = lfirst(cell);
 		Capture *before = plan_if_captured(column->objectId, AccessExclusiveLock);
 
-		if (get_rel_relkind(column->objectId) == RELKIND_COMPOSITE_TYPE)
+		if (table_serves_as_type(column->objectId))
 			watch_users_of_type(alteration, get_rel_type_id(column->objectId));
-		else if (before != NULL && list_member_int(before->columns, column->objectSubId))
+		if (before != NULL && list_member_int(before->columns, column->objectSubId))
 			read_old_rows(alteration, watch(alteration, before));
 	}
 	MemoryContextSwitchTo(caller);

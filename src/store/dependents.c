@@ -4,6 +4,7 @@
  */
 #include "compat.h"
 
+#include "miscadmin.h"
 #include "utils/snapmgr.h"
 
 #include "store/dependents.h"
@@ -13,8 +14,8 @@
 static Statement relations_and_columns = {
 	"WITH RECURSIVE dropped (class, id, part) AS ("
 	"   SELECT $1, $2, 0"
-	"   UNION SELECT classid, objid, 0 FROM pg_shdepend JOIN pg_database d ON d.oid = dbid"
-	"   WHERE (refclassid, refobjid, deptype, datname) = ($1, $2, 'o', current_database())"
+	"   UNION SELECT classid, objid, 0 FROM pg_shdepend"
+	"   WHERE (refclassid, refobjid, dbid, deptype) = ($1, $2, $3, 'o')"
 	"   UNION SELECT next.* FROM dropped, LATERAL ("
 	"     SELECT classid, objid, objsubid FROM pg_depend"
 	"     WHERE (refclassid, refobjid) = (class, id) AND part IN (0, refobjsubid)"
@@ -24,8 +25,8 @@ static Statement relations_and_columns = {
 	" SELECT id, part FROM ("
 	"   SELECT *, min(part) OVER (PARTITION BY id) AS least FROM dropped"
 	"   WHERE class = 'pg_class'::regclass) relations"
-	" WHERE part = 0 OR least > 0 ORDER BY id",
-	{OIDOID, OIDOID}};
+	" WHERE part = 0 OR least > 0",
+	{OIDOID, OIDOID, OIDOID}};
 
 void
 dependents_add(Dependents *dependents, const ObjectAddress *object)
@@ -34,7 +35,8 @@ dependents_add(Dependents *dependents, const ObjectAddress *object)
 	PushActiveSnapshot(GetLatestSnapshot());
 
 	Rows rows = tables_query(&relations_and_columns, (Datum[]){ObjectIdGetDatum(object->classId),
-															   ObjectIdGetDatum(object->objectId)});
+															   ObjectIdGetDatum(object->objectId),
+															   ObjectIdGetDatum(MyDatabaseId)});
 
 	PopActiveSnapshot();
 	for (int i = 0; i < rows.count; i++)
@@ -50,6 +52,8 @@ dependents_add(Dependents *dependents, const ObjectAddress *object)
 			dependents->columns = lappend(dependents->columns, column);
 		}
 		else if (table_holds_rows(relation))
-			dependents->tables = list_append_unique_oid(dependents->tables, relation);
+			dependents->tables = lappend_oid(dependents->tables, relation);
 	}
+	list_sort(dependents->tables, list_oid_cmp);
+	list_deduplicate_oid(dependents->tables);
 }

@@ -2,13 +2,16 @@
  * tables.c
  *		Catalog queries for captures.
  *
- * Event triggers run these for any role, so none may need a right to the schema "outbox".
+ * Event triggers run these for any role, and some servers hide the catalogs from their roles.  So
+ * they run as a superuser.
  */
 #include "compat.h"
 
+#include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_namespace.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -19,6 +22,12 @@ static Statement parents = {
 	"SELECT inhparent FROM pg_inherits WHERE inhrelid = $1", {OIDOID}, true};
 
 static Statement typed_tables = {"SELECT oid FROM pg_class WHERE reloftype = $1", {OIDOID}, true};
+
+static Statement users_of_type = {
+	"SELECT objid FROM pg_type t JOIN pg_depend ON refclassid = t.tableoid AND refobjid IN (t.oid, typarray)"
+	" WHERE t.oid = $1 AND deptype = 'n' AND classid IN ('pg_class'::regclass, 'pg_type'::regclass) LIMIT 1",
+	{OIDOID},
+	true};
 
 static Statement distributed = {
 	"SELECT logicalrelid::oid FROM pg_dist_partition WHERE logicalrelid = $1", {OIDOID}, true};
@@ -47,15 +56,20 @@ static Statement callable_capture = {
 	"SELECT p.oid FROM pg_proc p"
 	" JOIN pg_depend ON (classid, objid) = (p.tableoid, p.oid) AND deptype = 'e'"
 	" JOIN pg_extension e ON (e.tableoid, e.oid) = (refclassid, refobjid)"
-	" WHERE proname = 'outbox_capture' AND extname = 'outbox' AND has_function_privilege(p.oid, 'EXECUTE')",
-	.is_volatile = true};
+	" WHERE proname = 'outbox_capture' AND extname = 'outbox' AND has_function_privilege($1, p.oid, 'EXECUTE')",
+	{OIDOID},
+	true};
 
 /* The callers keep the user's search_path, by which they resolve the names in a command. */
 Rows
 tables_query(Statement *statement, Datum *arguments)
 {
 	int level = NewGUCNestLevel();
+	Oid user;
+	int security;
 
+	GetUserIdAndSecContext(&user, &security);
+	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, security | SECURITY_LOCAL_USERID_CHANGE);
 	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
 					  GUC_ACTION_SAVE, true, 0, false);
 	set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
@@ -63,6 +77,7 @@ tables_query(Statement *statement, Datum *arguments)
 	Rows rows = sql_execute(statement, arguments);
 
 	AtEOXact_GUC(true, level);
+	SetUserIdAndSecContext(user, security);
 	return rows;
 }
 
@@ -120,6 +135,13 @@ tables_altered_with(Oid relation, LOCKMODE mode)
 }
 
 bool
+table_serves_as_type(Oid relation)
+{
+	return get_rel_relkind(relation) == RELKIND_COMPOSITE_TYPE ||
+		   select_oids(&users_of_type, get_rel_type_id(relation)) != NIL;
+}
+
+bool
 table_is_distributed(Oid table)
 {
 	return OidIsValid(get_relname_relid("pg_dist_partition", PG_CATALOG_NAMESPACE)) &&
@@ -147,5 +169,5 @@ tables_cut_by_command(void)
 bool
 role_may_capture(void)
 {
-	return select_oids(&callable_capture, InvalidOid) != NIL;
+	return select_oids(&callable_capture, GetUserId()) != NIL;
 }

@@ -10,7 +10,7 @@
 
 #include "store/sql.h"
 
-/* Runs a query on the catalogs, whatever the session's search_path. */
+/* Runs a query on the catalogs, whatever the session's search_path and rights. */
 extern Rows tables_query(Statement *statement, Datum *arguments);
 
 extern char *table_qualified_name(Oid table);
@@ -26,6 +26,9 @@ extern List *table_parents(Oid table);
 
 /* The relation or, if that is a composite type, the tables made OF it; and all below those. */
 extern List *tables_altered_with(Oid relation, LOCKMODE mode);
+
+/* Whether it is a composite type, or a column or a type is made of its rows. */
+extern bool table_serves_as_type(Oid relation);
 
 /* Whether Citus keeps its rows elsewhere. */
 extern bool table_is_distributed(Oid table);

@@ -217,6 +217,22 @@ subtest 'a truncate of a captured table' => sub {
 	is(scalar @{ holders('logs.deleted', 'logs:1') }, 1, 'and only there');
 };
 
+subtest 'a renamed column of a table that had rows before it was distributed' => sub {
+	$coordinator->sql($_)
+	  for 'CREATE TABLE notes (id integer PRIMARY KEY, body text)',
+	  q{INSERT INTO notes VALUES (1, 'a')},
+	  'SET client_min_messages = warning', q{SELECT create_distributed_table('notes', 'id')},
+	  q{SELECT outbox_capture('notes')},
+	  'ALTER TABLE notes RENAME body TO words', 'DROP TABLE notes';
+	is_deeply(
+		[
+			map { $_ eq $coordinator->dir ? 'coordinator' : 'worker' }
+			  @{ holders('notes.updated', 'notes:1') }
+		],
+		['worker'],
+		'emits beside the row, and not for the stale copy');
+};
+
 subtest 'a capture' => sub {
 	$coordinator->sql($capture);
 	$coordinator->sql('INSERT INTO orders VALUES (103)');
@@ -314,6 +330,12 @@ subtest 'a move by the page keeps the order, under load' => sub {
 	Outbox::Orders->all_arrived($coordinator, $hook, 'nothing is lost, invented or out of order');
 	is_deeply([ grep { $_->{data}{new} && exists $_->{data}{new}{number} } $hook->events ],
 		[], 'the capture on the moved shard keeps its options');
+	$coordinator->sql('CALL citus_cleanup_orphaned_resources()');
+	is( $old->sql(
+			"SELECT count(*) FROM outbox.event WHERE topic ~ 'deleted|truncated' AND topic ^@ 'orders'"
+		),
+		0,
+		'and dropping the old shard takes no row from receivers');
 	note scalar($hook->events) . ' events arrived';
 };
 
