@@ -10,12 +10,13 @@
  */
 #include "compat.h"
 
+#include "common/hashfn.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
 #include "relay/notices.h"
 #include "relay/record.h"
-#include "relay/subscriber.h"
+#include "relay/roster.h"
 #include "store/attempts.h"
 #include "store/counts.h"
 #include "store/transaction.h"
@@ -24,6 +25,7 @@
 #define RETRY_LATER SECONDS(2)
 #define PROBE_GAP SECONDS(1)
 #define PROBE_BURST (10 * PROBE_GAP)
+#define FAILURES_BETWEEN_TRIMS 100
 #define MOST_BYTES (16 * (Size) 1024 * 1024)
 
 static struct
@@ -169,12 +171,36 @@ record_init(MemoryContext context)
 	scheduler.on_attempt = on_attempt;
 }
 
+/* Goes by chance, since a count would be lost whenever the relay leaves. */
+static void
+trim_now_and_then(void)
+{
+	int64 trimmed = 0;
+	ListCell *cell;
+
+	foreach(cell, record.sets)
+	{
+		const AttemptSet *set = lfirst(cell);
+		Subscriber *subscriber = set->error ? roster_find(set->subscriber) : NULL;
+
+		if (!subscriber)
+			continue;
+		subscriber->failures_floor = Min(subscriber->failures_floor, set->started_at);
+		if (set->subscriber == trimmed ||
+			murmurhash32((uint32) set->started_at) % FAILURES_BETWEEN_TRIMS != 0)
+			continue;
+		trimmed = set->subscriber;
+		subscriber->failures_floor = attempts_trim(trimmed, subscriber->failures_floor);
+	}
+}
+
 static void
 write_attempts(void *unused)
 {
 	if (!attempts_try_lock())
 		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg("outbox.attempt_set is locked"));
 	attempts_save(record.sets);
+	trim_now_and_then();
 	if (record.has_tenant_counts)
 		counts_save_for_tenants(&record.tenant_counts);
 	transaction_end();

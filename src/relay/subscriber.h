@@ -28,6 +28,7 @@ typedef struct Subscriber
 	uint64 last_load;		/* the last call of roster_load() that found it */
 	dlist_node roster_node; /* if it has a tenant */
 	uint64 last_attempts;	/* see record.c */
+	Instant failures_floor; /* see attempts_trim() */
 
 	/* See trails.c */
 	Trail trail;

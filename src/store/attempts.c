@@ -5,7 +5,6 @@
 #include "compat.h"
 
 #include "catalog/namespace.h"
-#include "common/hashfn.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 
@@ -15,7 +14,6 @@
 #include "store/transaction.h"
 
 #define FAILURES_KEPT 1000
-#define FAILURES_BETWEEN_TRIMS 100
 #define MOST_ROWS 1024
 
 static Statement add_sets = {
@@ -30,10 +28,11 @@ static Statement add_sets = {
 
 /* clang-format off */
 static Statement trim_failures = {
-	"DELETE FROM outbox.attempt_set WHERE ctid = ANY (ARRAY("
-	"  SELECT ctid FROM outbox.attempt_set WHERE subscriber = $1 AND error IS NOT NULL"
-	"  ORDER BY started_at DESC OFFSET " CppAsString2(FAILURES_KEPT) "))",
-	{INT8OID}};
+	"WITH trimmed AS (DELETE FROM outbox.attempt_set WHERE ctid = ANY (ARRAY("
+	"  SELECT ctid FROM outbox.attempt_set WHERE subscriber = $1 AND error IS NOT NULL AND started_at >= $2"
+	"  ORDER BY started_at DESC OFFSET " CppAsString2(FAILURES_KEPT) ")) RETURNING started_at)"
+	" SELECT coalesce(max(started_at), $2) FROM trimmed",
+	{INT8OID, TIMESTAMPTZOID}};
 
 /* A reply to several events may quote any of them, so it goes when one is erased. */
 static Statement forget_numbers = {
@@ -56,19 +55,11 @@ attempts_try_lock(void)
 											   RowExclusiveLock, RVR_SKIP_LOCKED, NULL, NULL));
 }
 
-/* Goes by chance, since a count would be lost whenever the relay leaves. */
-static bool
-prompts_trim(const AttemptSet *set)
-{
-	return set->error && murmurhash32((uint32) set->started_at) % FAILURES_BETWEEN_TRIMS == 0;
-}
-
 void
 attempts_save(const List *sets)
 {
 	NullableDatum no_tenant = string_cell(ALL_TENANTS);
 	Bulk rows = {&add_sets};
-	int64 trimmed = 0;
 	ListCell *cell;
 
 	foreach(cell, sets)
@@ -82,14 +73,14 @@ attempts_save(const List *sets)
 					 BOOL_CELL(set->may_be_erased));
 	}
 	bulk_run(&rows);
+}
 
-	foreach(cell, sets)
-	{
-		const AttemptSet *set = lfirst(cell);
+Instant
+attempts_trim(int64 subscriber, Instant floor)
+{
+	Rows rows = sql_run(&trim_failures, Int64GetDatum(subscriber), Int64GetDatum(floor));
 
-		if (prompts_trim(set) && set->subscriber != trimmed)
-			sql_run(&trim_failures, Int64GetDatum(trimmed = set->subscriber));
-	}
+	return cell_int8(row_at(&rows, 0));
 }
 
 bool

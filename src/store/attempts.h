@@ -28,12 +28,17 @@ typedef struct AttemptSet
 	bool may_be_erased; /* it is for one event, which left the backlog during the request */
 } AttemptSet;
 
-/* Returns false if a user has locked the table.  The others wait for it, unless this has been
- * called. */
+/* Returns false if a user has locked the table.  Without this call, the others would wait. */
 extern bool attempts_try_lock(void);
 
-/* Takes a List of AttemptSet, and now and then removes a subscriber's oldest failures. */
+/* Takes a List of AttemptSet. */
 extern void attempts_save(const List *sets);
+
+/*
+ * Removes the subscriber's oldest failures, and returns a floor for the next call: none began
+ * before that.  The search stops there, since an old snapshot keeps all that was ever removed.
+ */
+extern Instant attempts_trim(int64 subscriber, Instant floor);
 
 /* Removes some of the attempts at these events.  Returns true once none is left. */
 extern bool attempts_forget(const RangeSet *numbers, bool were_erased);

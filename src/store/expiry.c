@@ -58,17 +58,26 @@ static Statement forget_records = {
 	{INT8OID, INT8OID}};
 /* clang-format on */
 
-/* The first subscriber in the index, and then the next after it, without reading each chunk. */
+/*
+ * It goes from each subscriber in an index to the next, without reading each chunk.  Of its lanes,
+ * those that are due last have failed the longest, and reading all would hold the relay up.
+ */
 static Statement find_old_backlogs = {
 	"WITH RECURSIVE firsts (subscriber, first) AS ("
 	"  (SELECT subscriber, first FROM outbox.chunk ORDER BY subscriber, id LIMIT 1) UNION ALL"
 	"  SELECT c.* FROM firsts f, LATERAL (SELECT subscriber, first FROM outbox.chunk"
 	"                                     WHERE subscriber > f.subscriber ORDER BY subscriber, id LIMIT 1) c),"
+	" with_lanes (id) AS ("
+	"  (SELECT subscriber FROM outbox.lane ORDER BY 1 DESC, due_at DESC LIMIT 1) UNION ALL"
+	"  SELECT l.* FROM with_lanes, LATERAL (SELECT subscriber FROM outbox.lane"
+	"                                       WHERE subscriber < id ORDER BY 1 DESC, due_at DESC LIMIT 1) l),"
 	" backlogs AS ("
 	"  SELECT s.id, s.name, now() - (SELECT emitted_at FROM outbox.event WHERE sequence >= first"
 	"                                ORDER BY sequence LIMIT 1) AS age"
 	"  FROM (SELECT subscriber, min(first) AS first FROM ("
-	"          TABLE firsts UNION ALL SELECT subscriber, sequence FROM outbox.lane) f GROUP BY 1) b"
+	"          TABLE firsts UNION ALL SELECT id, l.* FROM with_lanes, LATERAL ("
+	"            SELECT sequence FROM outbox.lane WHERE subscriber = id ORDER BY due_at DESC LIMIT 100) l) f"
+	"        GROUP BY 1) b"
 	"  JOIN outbox.subscriber s ON s.id = b.subscriber AND s.origin + 0 = $1),"
 	" warned AS ("
 	"  UPDATE outbox.progress SET warned_at = now() FROM backlogs"
