@@ -17,7 +17,7 @@
 #define POSTPONEMENT MILLISECONDS(50)
 
 /* A probe that only fails as the last one did is stored at most this often. */
-#define SAME_ERROR_EVERY SECONDS(180)
+#define SAME_ERROR_EVERY SECONDS(300)
 
 /* Picks the queue to serve now, or sets the timer for when there may be one. */
 bool

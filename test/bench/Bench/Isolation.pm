@@ -224,7 +224,7 @@ sub refusing ($)
 	  map { ("WAL bytes each, $_" => $bytes->($busy) / ($events || 1) / $count) } 'first', 'later';
 	return (
 		@figures,
-		'idle WAL bytes/s each' => $bytes->(sub { pause(scaled(180)) }) / scaled(180) / $count,
+		'idle WAL bytes/s each' => $bytes->(sub { pause(scaled(300)) }) / scaled(300) / $count,
 		'chunk MB' => $rig->sql("SELECT pg_total_relation_size('outbox.chunk') / 2^20"));
 }
 
