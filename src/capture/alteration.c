@@ -1,7 +1,6 @@
 /*
  * alteration.c
- *		Emits the changes that DDL makes to the rows of a table that stays, and that fire no
- *trigger.
+ *		Emits the changes that DDL makes to the rows of a table that stays.
  *
  * Those are a column that is renamed or dropped or gets a new type or expression, a new column that
  * has values, another primary key or another form of it, and a change to an enum or a composite
@@ -21,13 +20,13 @@
 #include "lib/ilist.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "parser/parse_coerce.h"
 #include "parser/parse_type.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "capture/alteration.h"
+#include "capture/appearance.h"
 #include "capture/comparison.h"
 #include "capture/rename.h"
 #include "capture/restore.h"
@@ -140,64 +139,6 @@ read_old_rows(Alteration *alteration, Watched *watched)
 	MemoryContextSwitchTo(caller);
 }
 
-static List *
-identifying_columns(const Capture *capture)
-{
-	List *columns = list_copy(capture->key.columns);
-
-	return capture->tenant != 0 ? lappend_int(columns, capture->tenant) : columns;
-}
-
-/* Those of which an event shows anything. */
-static List *
-shown_columns(const Capture *capture)
-{
-	return list_concat(identifying_columns(capture), capture->columns);
-}
-
-static bool
-is_integer(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID;
-}
-
-/* No USING, or USING name::type, which is how some frameworks write every change of type. */
-static bool
-is_plain_cast(const Node *expression, const char *name)
-{
-	if (expression == NULL)
-		return true;
-	if (IsA(expression, TypeCast))
-	{
-		const TypeCast *cast = (const TypeCast *) expression;
-
-		return is_integer(LookupTypeNameOid(NULL, cast->typeName, true)) &&
-			   is_plain_cast(cast->arg, name);
-	}
-	return IsA(expression, ColumnRef) &&
-		   strcmp(NameListToString(((const ColumnRef *) expression)->fields), name) == 0;
-}
-
-/* The commonest rewrite of a large table, from integer to bigint, changes no value. */
-static bool
-recomputes(const AlterTableCmd *command, const Capture *capture)
-{
-	if (command->subtype != AT_AlterColumnType && !sets_expression(command))
-		return false;
-
-	AttrNumber column = get_attnum(capture->table, command->name);
-
-	if (!list_member_int(shown_columns(capture), column))
-		return false;
-	if (sets_expression(command) || !is_integer(get_atttype(capture->table, column)))
-		return true;
-
-	const ColumnDef *definition = castNode(ColumnDef, command->def);
-
-	return !is_integer(LookupTypeNameOid(NULL, definition->typeName, true)) ||
-		   !is_plain_cast(definition->raw_default, command->name);
-}
-
 static bool
 may_change_rows(const AlterTableStmt *statement)
 {
@@ -215,23 +156,6 @@ may_change_rows(const AlterTableStmt *statement)
 	return false;
 }
 
-static bool
-is_type(Oid type, Oid wanted)
-{
-	return type == wanted;
-}
-
-static bool
-shows_type(const Capture *capture, Oid type)
-{
-	ListCell *cell;
-
-	foreach(cell, shown_columns(capture))
-		if (type_contains(capture->converters[lfirst_int(cell) - 1].type, is_type, type))
-			return true;
-	return false;
-}
-
 /* A type's definition is not stored in the rows, so they must be read before it changes. */
 static void
 watch_users_of_type(Alteration *alteration, Oid type)
@@ -245,7 +169,7 @@ watch_users_of_type(Alteration *alteration, Oid type)
 
 		Capture *before = plan_if_captured(lfirst_oid(cell), NoLock);
 
-		if (before != NULL && shows_type(before, type))
+		if (before != NULL && appearance_has_type(before, type))
 		{
 			LockRelationOid(before->table, ShareRowExclusiveLock);
 			read_old_rows(alteration, watch(alteration, before));
@@ -276,7 +200,7 @@ watch_relation(Alteration *alteration, Oid relation, LOCKMODE mode, const List *
 		Watched *watched = watch(alteration, before);
 
 		foreach(command, commands)
-			watched->is_recomputed |= recomputes(lfirst(command), before);
+			watched->is_recomputed |= appearance_is_recomputed(lfirst(command), before);
 	}
 }
 
@@ -354,86 +278,14 @@ alteration_begin_cuts(const Node *command, const List *columns)
 	MemoryContextSwitchTo(caller);
 }
 
-static bool
-is_string(Oid type)
-{
-	return type == TEXTOID || type == VARCHAROID;
-}
-
-/* Whether a key or a tenant keeps its text, if it keeps its value. */
-static bool
-is_spelt_alike(Form_pg_attribute a, Form_pg_attribute b)
-{
-	if (is_integer(a->atttypid) && is_integer(b->atttypid))
-		return true;
-	return a->attcollation == b->attcollation &&
-		   ((is_string(a->atttypid) && is_string(b->atttypid)) ||
-			(a->atttypid == b->atttypid && a->atttypmod == b->atttypmod));
-}
-
-/* Whether a value keeps its JSON, if it keeps its bytes or its number. */
-static bool
-is_shown_alike(Oid a, Oid b)
-{
-	return getBaseType(a) == getBaseType(b) || (is_integer(a) && is_integer(b)) ||
-		   (TypeCategory(a) == TYPCATEGORY_STRING && TypeCategory(b) == TYPCATEGORY_STRING);
-}
-
-static bool
-has_other_identities(const Capture *before, const Capture *after)
-{
-	ListCell *cell;
-
-	if (!equal(before->key.columns, after->key.columns) || before->tenant != after->tenant)
-		return true;
-	foreach(cell, identifying_columns(before))
-		if (!is_spelt_alike(TupleDescAttr(before->descriptor, lfirst_int(cell) - 1),
-							TupleDescAttr(after->descriptor, lfirst_int(cell) - 1)))
-			return true;
-	return false;
-}
-
-/* Another name, or another type that changes the JSON with no rewrite, as timestamptz does. */
-static bool
-has_other_forms(const Capture *before, const Capture *after)
-{
-	ListCell *cell;
-
-	foreach(cell, before->columns)
-	{
-		Form_pg_attribute was = TupleDescAttr(before->descriptor, lfirst_int(cell) - 1);
-		Form_pg_attribute is = TupleDescAttr(after->descriptor, lfirst_int(cell) - 1);
-
-		if (!list_member_int(after->columns, was->attnum) ||
-			strcmp(NameStr(was->attname), NameStr(is->attname)) != 0 ||
-			!is_shown_alike(was->atttypid, is->atttypid))
-			return true;
-	}
-	return false;
-}
-
-/* Without a rewrite, a column that was added has values only if the catalog holds one for all. */
-static bool
-has_new_values(const Capture *before, const Capture *after, bool is_rewritten)
-{
-	ListCell *cell;
-
-	foreach(cell, list_difference_int(after->columns, before->columns))
-		if (lfirst_int(cell) <= before->descriptor->natts || is_rewritten ||
-			TupleDescAttr(after->descriptor, lfirst_int(cell) - 1)->atthasmissing)
-			return true;
-	return false;
-}
-
 static void
 compare_if_changed(Alteration *alteration, Watched *watched, bool is_rewritten)
 {
 	const Capture *before = watched->before;
 	const Capture *after = plan_if_captured(before->table, AccessShareLock);
 
-	if (after != NULL &&
-		((is_rewritten && watched->is_recomputed) || has_other_identities(before, after) ||
-		 has_other_forms(before, after) || has_new_values(before, after, is_rewritten)))
+	if (after != NULL && ((is_rewritten && watched->is_recomputed) ||
+						  appearance_may_differ(before, after, is_rewritten)))
 		read_old_rows(alteration, watched);
 }
 
