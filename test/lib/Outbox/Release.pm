@@ -6,6 +6,7 @@ use warnings;
 use experimental 'signatures';
 
 use Carp qw(confess);
+use Cwd qw(abs_path);
 use File::Temp qw(tempdir);
 use IPC::Open2 qw(open2);
 use Test::More;
@@ -24,7 +25,8 @@ sub new ($class, $version)
 
 	# The release's own sandbox lasts until we close its input.
 	local $ENV{COPT} = ($ENV{COPT} // '') =~ s/-Werror//r . ' -O0';
-	my $pid = open2(my $output, my $input, "$source/test/bin/sandbox", 'sh', '-c',
+	my @wrapper = $ENV{COPT} =~ /sanitize=address/ ? abs_path('test/bin/sanitized') : ();
+	my $pid = open2(my $output, my $input, "$source/test/bin/sandbox", @wrapper, 'sh', '-c',
 		'dirname "$(command -v pg_ctl)"; read -r line || true');
 	chomp(my $bindir = <$output> // confess "could not build $version");
 	return bless { bindir => $bindir, input => $input, pid => $pid }, $class;
