@@ -182,20 +182,22 @@ spare(Slice *slice, const RangeSet *numbers)
 }
 
 /*
- * A call that revives a dead letter deletes its row and adds a change, in one transaction.  We read
- * the changes first, and the lock keeps new ones away, so we see at least one of the two.
+ * A call that revives a dead letter deletes its row and adds a change, in one transaction.  It can
+ * commit at any moment, so we read the changes last, and see at least one of the two.
  */
 static void
 spare_needed(Slice *slice)
 {
-	RangeSet claimed = changes_claimed_numbers();
 	RangeSet unrouted = trails_claim(&slice->old);
 
-	spare(slice, &claimed);
 	spare(slice, &unrouted);
 	spare(slice, reader_unread());
 	if (!rangeset_is_empty(&slice->old))
 		expiry_spare_needed(&slice->old);
+
+	RangeSet claimed = changes_claimed_numbers();
+
+	spare(slice, &claimed);
 }
 
 static void

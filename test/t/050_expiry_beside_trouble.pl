@@ -76,4 +76,29 @@ scenario $node, 'a dead letter that is retried just as its subscriber goes' => s
 	$node->becomes($KEPT, '', 'and then expires');
 };
 
+# The lock stops the relay just as it asks which events are needed, and the discard makes it ask.
+scenario $node, 'a dead letter that is retried just as it is looked at' => sub ($hook) {
+	$hook->answer(400);
+	$node->subscribe('s', $hook->url, max_attempts => 1);
+	my ($retried, $discarded) = map { $node->emit($_, $_) } 1, 2;
+	$node->becomes('SELECT dead FROM outbox.status', 2, 'is dead');
+	$node->becomes('SELECT lower(unswept) > read_to FROM outbox.cursor', 't', 'is passed over');
+	$hook->answer(200);
+
+	my $db = $node->begin;
+	$db->sql('LOCK outbox.parked');
+	$node->sql("SELECT outbox_discard('s', '$discarded')");
+	$db->sql(<<~"SQL");
+		DO \$\$ BEGIN
+		    WHILE NOT EXISTS (SELECT FROM pg_locks WHERE relation = 'outbox.parked'::regclass AND NOT granted) LOOP
+		        PERFORM pg_sleep(0.001);
+		    END LOOP;
+		END \$\$;
+		SELECT outbox_retry('s', '$retried');
+		COMMIT
+		SQL
+	$node->drain;
+	is_deeply($hook->data, [1], 'and is delivered');
+};
+
 done_testing;
