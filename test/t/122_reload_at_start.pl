@@ -20,10 +20,14 @@ sub reload_during_start (%settings)
 {
 	my $held = $node->dir . '/fork_held';
 
-	end_relays();
-	$node->append_file('hold_fork', '');
-	$node->configure('outbox.enabled' => 'on');
-	wait_until('a relay to be forked', sub { -e $held });
+	# A relay that was still starting is not seen to leave, and stays in place of a new one.
+	until (-e $held)
+	{
+		end_relays();
+		$node->append_file('hold_fork', '');
+		$node->configure('outbox.enabled' => 'on');
+		wait_until('a relay to be forked', sub { -e $held || $node->sql("SELECT 1 $RELAYS") });
+	}
 	$node->configure(%settings);
 	$node->emit('a', 1);
 	unlink $held;
